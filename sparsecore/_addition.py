@@ -1,0 +1,66 @@
+"""Sums of two sparse matrices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import _primitives
+from ._context import type_name
+from ._elementwise import as_scalar, scale
+from ._errors import DTypeError, ShapeError
+from ._operand_checks import broadcast, check_same_shape
+from ._protocol import CsrAddition
+from ._structure import Parts, Structure
+from ._typing import Array
+
+
+def _check(op: str, left: Structure, right: Structure) -> None:
+    left.check_compatible(op, right)
+    check_same_shape(op, left.shape, right.shape, "the other operand")
+
+
+def prepare(op: str, left: Structure, right: Structure) -> CsrAddition[Any, Any]:
+    _check(op, left, right)
+    return left.context.backend.csr_add_prepare(left.handle, right.handle)
+
+
+def _check_plan(op: str, plan: CsrAddition[Any, Any], left: Structure, right: Structure) -> None:
+    _check(op, left, right)
+    if not isinstance(plan, CsrAddition):
+        raise DTypeError(f"{op}: plan must come from add_prepare; got a {type_name(plan)}.")
+    for side, structure, handle in (("left", left, plan.left), ("right", right, plan.right)):
+        if not structure.has_pattern_of(handle):
+            raise ShapeError(
+                f"{op}: the plan was made for another {side} pattern. Make one with A.add_prepare(B), "
+                "with the operands in the same order."
+            )
+
+
+def _factor(op: str, a: Structure, values: Array, factor: Any) -> tuple[Array, complex]:
+    """Split a coefficient into values and a Python number. An array one keeps its gradient this way."""
+    number = as_scalar(factor)
+    return (scale(op, a, values, factor), 1) if number is None else (values, number)
+
+
+def add_scaled(
+    op: str,
+    left: Structure,
+    left_values: Array,
+    right: Structure,
+    right_values: Array,
+    alpha: Any,
+    beta: Any,
+    plan: CsrAddition[Any, Any] | None,
+) -> Parts:
+    context = left.context
+    broadcast(op, left_values.shape[:-1], right_values.shape[:-1])
+    if plan is None:
+        plan = prepare(op, left, right)
+    else:
+        _check_plan(op, plan, left, right)
+    left_values, alpha = _factor(op, left, left_values, alpha)
+    right_values, beta = _factor(op, right, right_values, beta)
+    complex_ = isinstance(alpha, complex) or isinstance(beta, complex)
+    left_values, right_values = context.promote(op, left_values, right_values, complex_=complex_)
+    output = left.sibling(plan.output)
+    return output, context.call(_primitives.add, left_values, right_values, output, plan, alpha, beta)

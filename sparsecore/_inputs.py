@@ -1,0 +1,111 @@
+"""`Inputs`: how a constructor's lists and arrays become a backend's arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from array_api_compat import to_device
+
+from ._context import context_for, is_array, resolve_device, type_name
+from ._dtypes import INT32_MAX
+from ._errors import BackendError, DeviceError, DTypeError, FormatError
+from ._index_checks import check_choice, host_array, signed_indices
+from ._registry import AnyBackend
+from ._remap import conjugate, transpose
+from ._structure import Parts
+from ._typing import Array, Device, Operation
+from ._values import cast, default_float, exact_floats
+
+
+class Inputs:
+    """The keywords that all constructors share, resolved against the arrays of one call."""
+
+    def __init__(
+        self,
+        op: str,
+        backend: AnyBackend | str | None,
+        device: Device,
+        dtype: object,
+        operation: Operation,
+        *arrays: object,
+    ) -> None:
+        check_choice(op, "operation", operation, ("none", "transpose", "conjugate_transpose"))
+        self.op = op
+        self.operation = operation
+        self.context = context = context_for(op, backend, *arrays)
+        self.xp = context.xp
+        self.dtype = None if dtype is None else context.resolve_dtype(op, dtype)
+        devices = [array.device for array in arrays if isinstance(array, context.array_type)]
+        if device is None and any(other != devices[0] for other in devices):
+            listed = ", ".join(map(str, devices))
+            raise DeviceError(f"{op}: the arrays are on different devices ({listed}). Pass device= to choose.")
+        self.device = devices[0] if device is None and devices else resolve_device(op, context.backend, device)
+
+    def _is_own(self, name: str, array: object) -> bool:
+        """Tell the backend's arrays from host data, and refuse those of other libraries."""
+        if isinstance(array, np.ndarray) or not is_array(array):
+            return False
+        if not isinstance(array, self.context.array_type):
+            raise BackendError(
+                f"{self.op}: backend {self.context.backend.name!r} takes its own arrays, NumPy arrays and "
+                f"lists; {name} is a {type_name(array)}."
+            )
+        return True
+
+    def _placed(self, array: Array) -> Array:
+        return array if array.device == self.device else to_device(array, self.device)
+
+    def array(self, name: str, array: Any) -> Array:
+        """Return any numeric input as the backend's array, with its dtype unchanged."""
+        if self._is_own(name, array):
+            return self._placed(array)
+        host = host_array(self.op, name, array)
+        if host.dtype.kind not in "biufc":
+            got = type_name(array) if host.ndim == 0 else f"array of dtype {host.dtype}"
+            raise DTypeError(f"{self.op}: {name} must be an array of numbers of at most 64 bits; got a {got}.")
+        return self.context.backend.from_host(host, self.device)
+
+    def indices(self, name: str, array: Any) -> Array:
+        """Return a 1-D index input as int32 or int64. Its range is not yet checked."""
+        if self._is_own(name, array):
+            return self._placed(signed_indices(self.op, name, self.xp, array))
+        host = signed_indices(self.op, name, np, host_array(self.op, name, array))
+        return self.context.backend.from_host(host, self.device)
+
+    def numbers(self, name: str, given: Any) -> Array:
+        """Return an input of any shape in a value dtype, shared with the caller where possible."""
+        op, xp, array = self.op, self.xp, self.array(name, given)
+        if self.dtype is not None:
+            return cast(op, xp, array, self.dtype)
+        if xp.isdtype(array.dtype, ("integral", "bool")):
+            array = exact_floats(op, xp, array, default_float(xp))
+        elif not is_array(given):
+            # Python numbers have no precision of their own.
+            array = cast(op, xp, array, xp.asarray(0j if xp.isdtype(array.dtype, "complex floating") else 0.0).dtype)
+        self.context.resolve_dtype(op, array.dtype)
+        return array
+
+    def values(self, given: Any, nnz: int) -> Array:
+        """Return one value for each of `nnz` entries, after any leading axes. None means ones."""
+        if given is None:
+            dtype = default_float(self.xp) if self.dtype is None else self.dtype
+            return self.xp.ones(nnz, dtype=dtype, device=self.device)
+        values = self.numbers("values", given)
+        if values.ndim == 0 or values.shape[-1] != nnz:
+            raise FormatError(
+                f"{self.op}: there are {nnz} indices, so values needs {nnz} entries; got shape {tuple(values.shape)}."
+            )
+        return values
+
+    def require_rows(self, rows: int) -> None:
+        # The backend keeps its own copy, so two exist for a moment.
+        needed = 2 * (rows + 1) * (4 if rows <= INT32_MAX else 8)
+        self.context.require_memory(self.op, f"the indptr of {rows} rows", needed, self.device)
+
+    def finish(self, parts: Parts) -> Parts:
+        """Apply `operation`."""
+        if self.operation == "none":
+            return parts
+        structure, values = transpose(*parts)
+        return structure, values if self.operation == "transpose" else conjugate(self.context, values)

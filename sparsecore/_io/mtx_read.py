@@ -1,0 +1,116 @@
+"""The matrix that a Matrix Market file describes."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._entries import sort_order
+from .._errors import FormatError
+from .._memory import host_memory, require_memory
+from .mtx_text import Block, Header, read_blocks, read_header
+
+
+class Coordinates(NamedTuple):
+    rows: NDArray[np.int64]
+    columns: NDArray[np.int64]
+    values: NDArray[Any]
+    shape: tuple[int, int]
+
+
+def _values(table: NDArray[np.void], header: Header) -> NDArray[Any]:
+    if header.field == "pattern":
+        return np.ones(len(table), np.int8)
+    if header.field != "complex":
+        return table["value"]
+    # Not `real + 1j * imag`, which turns an infinite part into NaN.
+    return np.stack([table["real part"], table["imaginary part"]], axis=1).view(np.complex128)[:, 0]
+
+
+def _check_entries(block: Block, header: Header) -> None:
+    rows, columns = block.table["row"], block.table["column"]
+    block.reject(
+        (rows < 1) | (columns < 1),
+        lambda entry: f"indices count from 1; got row {entry['row']}, column {entry['column']}.",
+    )
+    block.reject(
+        (rows > header.shape[0]) | (columns > header.shape[1]),
+        lambda entry: (
+            f"row {entry['row']}, column {entry['column']} is outside the {header.shape[0]}x{header.shape[1]} matrix."
+        ),
+    )
+    if header.symmetry == "skew-symmetric":
+        block.reject(
+            (rows == columns) & (_values(block.table, header) != 0),
+            lambda entry: f"a skew-symmetric matrix has a zero diagonal; got a value in row {entry['row']}.",
+        )
+
+
+def _array_entries(values: NDArray[Any], header: Header) -> Coordinates:
+    """Locate the nonzeros of a dense listing: by columns, and only the lower triangle under a symmetry."""
+    stored = np.flatnonzero(values)
+    size = header.shape[0]
+    if header.symmetry == "general":
+        columns, rows = np.divmod(stored, max(size, 1))
+    else:
+        ends = np.cumsum(np.arange(size - (header.symmetry == "skew-symmetric"), 0, -1))
+        columns = np.searchsorted(ends, stored, side="right")
+        rows = size - (ends[columns] - stored)
+    return Coordinates(rows, columns, values[stored], header.shape)
+
+
+def _check_one_triangle(entries: Coordinates, symmetry: str) -> None:
+    """Refuse a cell that is listed on both sides of the diagonal: mirroring would count it twice."""
+    rows, columns, _, shape = entries
+    upper = rows < columns
+    if not upper.any() or not (rows > columns).any():
+        return
+    order = sort_order(np, np.maximum(rows, columns), np.minimum(rows, columns), shape)
+    rows, columns = rows[order], columns[order]
+    twice = np.flatnonzero((rows[1:] == columns[:-1]) & (columns[1:] == rows[:-1]) & (rows[1:] != columns[1:]))
+    if len(twice):
+        row, column = rows[twice[0]] + 1, columns[twice[0]] + 1
+        raise FormatError(
+            f"a {symmetry} file lists one triangle, but both ({row}, {column}) and ({column}, {row}) are "
+            "there. If it lists the whole matrix, its banner should say general."
+        )
+
+
+def _mirrored(entries: Coordinates, symmetry: str) -> Coordinates:
+    _check_one_triangle(entries, symmetry)
+    rows, columns, values, shape = entries
+    off = rows != columns
+    mirror = values[off]
+    if symmetry == "skew-symmetric":
+        if mirror.dtype == np.int64 and (mirror == np.iinfo(np.int64).min).any():
+            raise FormatError("the mirror image of -2**63 is too large to hold exactly.")
+        mirror = -mirror
+    elif symmetry == "hermitian":
+        mirror = mirror.conj()
+    return Coordinates(
+        np.concatenate([rows, columns[off]]),
+        np.concatenate([columns, rows[off]]),
+        np.concatenate([values, mirror]),
+        shape,
+    )
+
+
+def read_mtx(op: str, stream: TextIO) -> Coordinates:
+    header = read_header(stream)
+    needed = header.entries * header.columns.itemsize
+    require_memory(op, f"the header's claim of {header.entries} entries", needed, host_memory())
+    tables = [np.empty(0, header.columns)]
+    for block in read_blocks(stream, header):
+        if header.coordinate:
+            _check_entries(block, header)
+        tables.append(block.table)
+    table = np.concatenate(tables)
+    del tables
+    values = _values(table, header)
+    if header.coordinate:
+        entries = Coordinates(table["row"] - 1, table["column"] - 1, values, header.shape)
+    else:
+        entries = _array_entries(values, header)
+    return entries if header.symmetry == "general" else _mirrored(entries, header.symmetry)

@@ -1,0 +1,31 @@
+"""The size check that runs before a large allocation."""
+
+import functools
+import os
+import sys
+
+from ._errors import SizeError
+
+
+@functools.cache
+def host_memory() -> int:
+    """Return the machine's physical memory in bytes, or no limit where the system does not say."""
+    if sys.platform == "win32":
+        return sys.maxsize
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if count < 1024:
+            return f"{count:.4g} {unit}"
+        count /= 1024
+    return f"{count:.4g} PiB"
+
+
+def require_memory(op: str, what: str, needed: int, available: int, fix: str = "") -> None:
+    if needed > available:
+        raise SizeError(
+            f"{op}: {what} needs {format_bytes(needed)}, but the device has "
+            f"{format_bytes(available)} in all. {fix}".rstrip()
+        )

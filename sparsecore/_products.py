@@ -1,0 +1,61 @@
+"""Matrix products: validation, promotion, and one primitive each."""
+
+from __future__ import annotations
+
+from . import _primitives
+from ._errors import ShapeError
+from ._operand_checks import broadcast, check_matmul, check_product, check_sampled_matmul, dims
+from ._structure import Parts, Structure
+from ._typing import Array
+
+
+def matmul(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) -> Array:
+    context = a.context
+    rhs = context.operand(op, "rhs", rhs, a.device)
+    check_matmul(op, a.shape, rhs.shape, transpose)
+    if rhs.dtype != values.dtype:
+        values, rhs = context.promote(op, values, rhs)
+    if rhs.ndim == 1:
+        return context.call(_primitives.matmul, values, rhs[:, None], a, transpose)[..., 0]
+    return context.call(_primitives.matmul, values, rhs, a, transpose)
+
+
+def dense_matmul(lhs: Array, a: Structure, values: Array) -> Array:
+    """Return `lhs @ A`."""
+    lhs = a.context.operand("matmul", "the left operand", lhs, a.device)
+    if lhs.ndim == 0 or lhs.shape[-1] != a.shape[0]:
+        raise ShapeError(
+            f"matmul: A is {dims(a.shape)}, so X in X @ A needs {a.shape[0]} columns; got shape {tuple(lhs.shape)}."
+        )
+    if lhs.ndim == 1:
+        return matmul("matmul", a, values, lhs, True)
+    return matmul("matmul", a, values, lhs.mT, True).mT
+
+
+def sampled_matmul(a: Structure, values: Array, lhs: Array, rhs: Array) -> Parts:
+    op, context = "sampled_matmul", a.context
+    lhs, rhs = context.operand(op, "lhs", lhs, a.device), context.operand(op, "rhs", rhs, a.device)
+    check_sampled_matmul(op, a.shape, lhs.shape, rhs.shape)
+    lhs, rhs = context.promote(op, lhs, rhs, default=values.dtype)
+    return a, context.call(_primitives.sampled_matmul, lhs, rhs, a)
+
+
+def _product_structure(left: Structure, right: Structure) -> Structure:
+    return left.sibling(left.context.backend.csr_product_pattern(left.handle, right.handle))
+
+
+def sparse_matmul(
+    op: str, pattern: Structure | None, left: Structure, left_values: Array, right: Structure, right_values: Array
+) -> Parts:
+    """Return `L @ R` on `pattern`, or on the product's own pattern if that is None."""
+    context = left.context
+    left.check_compatible(op, right)
+    check_product(op, left.shape, right.shape, None if pattern is None else pattern.shape)
+    broadcast(op, left_values.shape[:-1], right_values.shape[:-1])
+    left_values, right_values = context.promote(op, left_values, right_values)
+    if pattern is None:
+        pattern = _product_structure(left, right)
+    pattern.check_compatible(op, left)
+    return pattern, context.call(
+        _primitives.sampled_sparse_matmul, left_values, right_values, pattern, left, right, False, False
+    )

@@ -1,0 +1,96 @@
+"""`Structure`: a backend's handle, with what the frontend derives from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+from . import _entries
+from ._context import Context, resolve_device
+from ._errors import BackendError, DeviceError
+from ._typing import Array, Device, Shape
+
+T = TypeVar("T")
+
+
+class Structure:
+    """The pattern that tensors share. Its cache holds work on this one pattern, and never values."""
+
+    def __init__(self, context: Context, handle: Any, device: Device) -> None:
+        self.context = context
+        self.handle = handle
+        self.device = device
+        self.shape: Shape = context.backend.csr_shape(handle)
+        self.nnz: int = context.backend.csr_nnz(handle)
+        self.cache: dict[Callable[..., Any], Any] = {}
+
+    def cached(self, derive: Callable[[Structure], T]) -> T:
+        """Return `derive(self)`, computed once. Threads that race each compute it, and agree on one."""
+        if derive not in self.cache:
+            self.cache.setdefault(derive, derive(self))
+        result: T = self.cache[derive]
+        return result
+
+    def sibling(self, handle: Any) -> Structure:
+        return Structure(self.context, handle, self.device)
+
+    def on_device(self, device: Device) -> Structure:
+        device = resolve_device("to_device", self.context.backend, device)
+        if device == self.device:
+            return self
+        return Structure(self.context, self.context.backend.csr_to_device(self.handle, device), device)
+
+    def check_compatible(self, op: str, other: Structure) -> None:
+        mine, theirs = self.context.backend, other.context.backend
+        if mine is not theirs and mine != theirs:
+            raise BackendError(
+                f"{op}: the operands are on different backends, {mine.name!r} and {theirs.name!r}. "
+                "Convert one with to_backend."
+            )
+        if self.device != other.device:
+            raise DeviceError(
+                f"{op}: the operands are on different devices, {self.device} and {other.device}. "
+                "Move one with to_device."
+            )
+
+    def has_pattern_of(self, handle: Any) -> bool:
+        """Compare with a handle by identity and then by content."""
+        if handle is self.handle:
+            return True
+        backend, xp = self.context.backend, self.context.xp
+        if backend.csr_shape(handle) != self.shape or backend.csr_nnz(handle) != self.nnz:
+            return False
+        pairs = zip(self.cached(index_arrays), backend.csr_indices(handle), strict=True)
+        return all(mine.device == theirs.device and bool(xp.all(mine == theirs)) for mine, theirs in pairs)
+
+
+Parts: TypeAlias = tuple[Structure, Array]
+"""A matrix as the frontend's algorithms pass it around: its structure and its values."""
+
+
+def from_indices(context: Context, indptr: Array, indices: Array, shape: Shape) -> Structure:
+    return Structure(context, context.backend.csr_from_indices(indptr, indices, shape), indptr.device)
+
+
+# What follows is derived through `Structure.cached`. The arrays are private: users get their own.
+
+
+def index_arrays(structure: Structure) -> tuple[Array, Array]:
+    return structure.context.backend.csr_indices(structure.handle)
+
+
+def entry_rows(structure: Structure) -> Array:
+    return _entries.entry_rows(structure.context.xp, structure.cached(index_arrays)[0])
+
+
+def coordinates(structure: Structure) -> tuple[Array, Array]:
+    return structure.cached(entry_rows), structure.cached(index_arrays)[1]
+
+
+def is_canonical(structure: Structure) -> bool:
+    return _entries.is_canonical(structure.context.xp, *coordinates(structure))
+
+
+def transposed(structure: Structure) -> tuple[Structure, Array]:
+    handle, permutation = structure.context.backend.csr_transpose_with_permutation(structure.handle)
+    return structure.sibling(handle), permutation

@@ -1,0 +1,624 @@
+"""`CsrTensor`: a table of contents for the operations. The algorithms live in the modules it calls."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, cast, overload
+
+import numpy as np
+from array_api_compat import to_device
+from typing_extensions import TypeVar
+
+from . import _addition, _elementwise, _formats, _primitives, _products, _remap, _scipy, _structure
+from ._context import context_for, context_of, type_name
+from ._data import CsrData
+from ._errors import DTypeError, ShapeError, UnsupportedError
+from ._index_checks import check_choice, check_index_base
+from ._inputs import Inputs
+from ._operand_checks import dims
+from ._protocol import CsrAddition, SparseOps
+from ._structure import Parts, Structure
+from ._typing import Array, Device, DType, Operation
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+B_co = TypeVar("B_co", bound=SparseOps[Any, Any], covariant=True, default=SparseOps[Any, Any])
+B = TypeVar("B", bound=SparseOps[Any, Any], default=SparseOps[Any, Any])
+A = TypeVar("A")
+P = TypeVar("P")  # A handle. `H` is taken by the property.
+
+
+def assemble(parts: Parts) -> CsrTensor[Any]:
+    """Wrap a structure and values that are known to fit."""
+    tensor: CsrTensor[Any] = object.__new__(CsrTensor)
+    tensor._structure, tensor._values = parts
+    return tensor
+
+
+def parts_of(op: str, name: str, tensor: object) -> Parts:
+    if not isinstance(tensor, CsrTensor):
+        raise DTypeError(
+            f"{op}: {name} must be a CsrTensor; got a {type_name(tensor)}. "
+            "Convert it with from_dense, from_scipy or from_native."
+        )
+    return tensor._structure, tensor._values
+
+
+class CsrTensor(Generic[B_co]):
+    """A sparse matrix: an immutable CSR pattern and a dense array of values, on one backend.
+
+    Build one with a `from_*` class method. They validate their input, copy index arrays, share
+    values where they can, and take these keywords:
+
+    backend
+        A name or an instance. By default, the backend of the arrays given.
+    device, dtype
+        By default, those of the arrays given. Integers and booleans become the backend's default
+        float, unless that would round one.
+    operation
+        "none", "transpose" or "conjugate_transpose", applied to the matrix described.
+    index_base
+        0 or 1: where offsets and indices start counting.
+
+    Examples
+    --------
+    >>> A = sc.CsrTensor.from_csr([0, 2, 3], [0, 2, 1], [1.0, 2.0, 3.0], (2, 3))
+    >>> A
+    <CsrTensor 2x3, 3 entries, float64, numpy on cpu>
+    >>> A @ np.ones(3)
+    array([3., 3.])
+    """
+
+    _structure: Structure
+    _values: Array
+
+    # NumPy and CuPy then leave `array @ A` and `array * A` to us.
+    __array_ufunc__ = None
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise DTypeError("CsrTensor: build one with from_csr, from_coo, from_dense, from_scipy or another from_*.")
+
+    # Building
+
+    @staticmethod
+    def from_data(
+        data: CsrData,
+        backend: B | str | None = None,
+        *,
+        device: Device = None,
+        dtype: DType = None,
+        operation: Operation = "none",
+    ) -> CsrTensor[B]:
+        """Build from a `CsrData`, keeping its entries as given.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_data(sc.CsrData([1, 2], [2], [7.0], (1, 2), index_base=1)).to_dense()
+        array([[0., 7.]])
+        """
+        inputs = Inputs("from_data", backend, device, dtype, operation)
+        return assemble(inputs.finish(_formats.from_data(inputs, data)))
+
+    @staticmethod
+    def from_csr(
+        indptr: Any,
+        indices: Any,
+        values: Any,
+        shape: Sequence[int],
+        *,
+        backend: B | str | None = None,
+        device: Device = None,
+        dtype: DType = None,
+        operation: Operation = "none",
+        index_base: int = 0,
+    ) -> CsrTensor[B]:
+        """Build from row offsets and column indices, keeping the entries as given. `values=None` means ones.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_csr([0, 1, 1], [1], None, (2, 2)).to_dense()
+        array([[0., 1.],
+               [0., 0.]])
+        """
+        inputs = Inputs("from_csr", backend, device, dtype, operation, values, indptr, indices)
+        return assemble(inputs.finish(_formats.from_csr(inputs, indptr, indices, values, shape, index_base)))
+
+    @staticmethod
+    def from_coo(
+        rows: Any,
+        cols: Any,
+        values: Any,
+        shape: Sequence[int],
+        sum_duplicates: bool = True,
+        *,
+        backend: B | str | None = None,
+        device: Device = None,
+        dtype: DType = None,
+        operation: Operation = "none",
+        index_base: int = 0,
+    ) -> CsrTensor[B]:
+        """Build from coordinates, sorted and summed.
+
+        With `sum_duplicates=False` the entries are grouped by row and otherwise kept as given.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_coo([0, 0, 0], [1, 0, 1], [1.0, 2.0, 3.0], (1, 2)).values
+        array([2., 4.])
+        """
+        inputs = Inputs("from_coo", backend, device, dtype, operation, values, rows, cols)
+        parts = _formats.from_coo(inputs, rows, cols, values, shape, index_base, sum_duplicates)
+        return assemble(inputs.finish(parts))
+
+    @staticmethod
+    def from_dense(
+        dense: Any,
+        *,
+        backend: B | str | None = None,
+        device: Device = None,
+        dtype: DType = None,
+        operation: Operation = "none",
+    ) -> CsrTensor[B]:
+        """Store the cells that are `!= 0`, NaN included; in a batch, those where any matrix is.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[0, 5], [6, 0]]).indices.tolist()
+        [1, 0]
+        """
+        inputs = Inputs("from_dense", backend, device, dtype, operation, dense)
+        return assemble(inputs.finish(_formats.from_dense(inputs, dense)))
+
+    @staticmethod
+    def from_scipy(
+        m: Any,
+        *,
+        backend: B | str | None = None,
+        device: Device = None,
+        dtype: DType = None,
+        operation: Operation = "none",
+    ) -> CsrTensor[B]:
+        """Copy a SciPy sparse array or matrix of any format. Duplicates are summed, stored zeros kept.
+
+        Examples
+        --------
+        >>> import scipy.sparse
+        >>> sc.CsrTensor.from_scipy(scipy.sparse.eye_array(3)).nnz
+        3
+        """
+        inputs = Inputs("from_scipy", backend, device, dtype, operation)
+        return assemble(inputs.finish(_scipy.from_scipy(inputs, m)))
+
+    @staticmethod
+    def from_handle(handle: Any, backend: B | str) -> CsrTensor[B]:
+        """Wrap a handle made by `csr_from_data`, with the values that it holds.
+
+        Examples
+        --------
+        >>> ops = sc.get_backend("numpy")
+        >>> handle = ops.csr_from_data(sc.CsrData([0, 1], [0], [2.0], (1, 1)), None)
+        >>> sc.CsrTensor.from_handle(handle, ops).values
+        array([2.])
+        """
+        context = context_of(backend)
+        values = context.backend.csr_values(handle)
+        return assemble((Structure(context, handle, values.device), values))
+
+    @staticmethod
+    def from_parts(handle: Any, values: Any, backend: B | str | None = None) -> CsrTensor[B]:
+        """Join a handle and values: the inverse of `into_parts`.
+
+        Examples
+        --------
+        >>> handle, values = sc.CsrTensor.from_dense([[0.0, 2.0]]).into_parts()
+        >>> sc.CsrTensor.from_parts(handle, 10 * values, "numpy").to_dense()
+        array([[ 0., 20.]])
+        """
+        context = context_for("from_parts", backend, values)
+        structure = Structure(context, handle, context.backend.csr_indices(handle)[0].device)
+        return assemble((structure, _checked_values("from_parts", structure, values)))
+
+    def with_values(self: CsrTensor[SparseOps[A, P]], values: A) -> CsrTensor[B_co]:
+        """Return this pattern, and all its plans, with other values of shape `(..., nnz)`.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[0.0, 2.0]]).with_values(np.array([5.0])).to_dense()
+        array([[0., 5.]])
+        """
+        return assemble((self._structure, _checked_values("with_values", self._structure, values)))
+
+    # Reading
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """`(rows, columns)`, after the leading axes of the values."""
+        return (*self._values.shape[:-1], *self._structure.shape)
+
+    @property
+    def ndim(self) -> int:
+        """2, plus the number of leading axes."""
+        return len(self._values.shape) + 1
+
+    @property
+    def nnz(self) -> int:
+        """The number of entries in the pattern, counting duplicates and stored zeros."""
+        return self._structure.nnz
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of the values."""
+        return self._values.dtype
+
+    @property
+    def device(self) -> Device:
+        """The device of the pattern and the values."""
+        return self._structure.device
+
+    @property
+    def backend(self) -> B_co:
+        """The backend that runs this tensor's operations."""
+        return cast("B_co", self._structure.context.backend)
+
+    @property
+    def handle(self: CsrTensor[SparseOps[A, P]]) -> P:
+        """The backend's handle for the pattern."""
+        handle: P = self._structure.handle
+        return handle
+
+    @property
+    def values(self: CsrTensor[SparseOps[A, P]]) -> A:
+        """The values, one for each entry. Not a copy."""
+        values: A = self._values
+        return values
+
+    @property
+    def indptr(self: CsrTensor[SparseOps[A, P]]) -> A:
+        """The row offsets, as a read-only view or a copy."""
+        return self.backend.csr_indices(self.handle)[0]
+
+    @property
+    def indices(self: CsrTensor[SparseOps[A, P]]) -> A:
+        """The column of each entry, as a read-only view or a copy."""
+        return self.backend.csr_indices(self.handle)[1]
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether every row is sorted and free of duplicates."""
+        return self._structure.cached(_structure.is_canonical)
+
+    @property
+    def T(self) -> CsrTensor[B_co]:
+        """The transpose of one matrix."""
+        self._require_matrix("T", "Use mT.")
+        return self.transpose()
+
+    @property
+    def H(self) -> CsrTensor[B_co]:
+        """The conjugate transpose of one matrix."""
+        self._require_matrix("H", "Use mH.")
+        return self.transpose().conj()
+
+    @property
+    def mT(self) -> CsrTensor[B_co]:
+        """The transpose of each matrix."""
+        return self.transpose()
+
+    @property
+    def mH(self) -> CsrTensor[B_co]:
+        """The conjugate transpose of each matrix."""
+        return self.transpose().conj()
+
+    def into_parts(self: CsrTensor[SparseOps[A, P]]) -> tuple[P, A]:
+        """Return `(handle, values)`, for calls to the backend.
+
+        Examples
+        --------
+        >>> A = sc.CsrTensor.from_dense([[0.0, 2.0]])
+        >>> A.backend.csr_to_dense(*A.into_parts())
+        array([[0., 2.]])
+        """
+        return self.handle, self.values
+
+    def to_data(self, index_base: int = 0) -> CsrData:
+        """Return the entries as stored, on the host.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[0.0, 2.0]]).to_data(index_base=1).indices.tolist()
+        [2]
+        """
+        self._require_matrix("to_data")
+        check_index_base("to_data", index_base)
+        data = self.backend.csr_to_data(self._structure.handle, self._values)
+        if index_base == 0:
+            return data
+        return CsrData(data.indptr + np.int64(1), data.indices + np.int64(1), data.values, data.shape, 1)
+
+    def to_scipy(self) -> csr_array[Any, tuple[int, int]]:
+        """Return a summed and sorted `scipy.sparse.csr_array` that shares nothing with this tensor.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_csr([0, 2], [1, 1], [1.0, 2.0], (1, 2)).to_scipy().data
+        array([3.])
+        """
+        self._require_matrix("to_scipy")
+        return _scipy.to_scipy(self.coalesce().to_data())
+
+    def to_dense(self: CsrTensor[SparseOps[A, P]], order: str = "C") -> A:
+        """Return the dense matrix. Of duplicates the last wins; `scatter_add` sums them.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_csr([0, 2], [1, 1], [1.0, 2.0], (1, 2)).to_dense()
+        array([[0., 2.]])
+        """
+        check_choice("to_dense", "order", order, ("C", "F"))
+        structure, values = self._parts if order == "C" else _remap.transpose(*self._parts)
+        dense = structure.context.call(_primitives.to_dense, values, structure)
+        result: A = dense if order == "C" else dense.mT
+        return result
+
+    def scatter_add(self: CsrTensor[SparseOps[A, P]]) -> A:
+        """Return the dense matrix, with duplicates summed.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_csr([0, 2], [1, 1], [1.0, 2.0], (1, 2)).scatter_add()
+        array([[0., 3.]])
+        """
+        dense: A = self._structure.context.call(_primitives.scatter_add, self._values, self._structure)
+        return dense
+
+    def to_device(self, device: Device) -> CsrTensor[B_co]:
+        """Return this matrix on another device of its backend.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1.0]]).to_device("cpu").device
+        'cpu'
+        """
+        structure = self._structure.on_device(device)
+        values = self._values if structure is self._structure else to_device(self._values, structure.device)
+        return assemble((structure, values))
+
+    # Products
+
+    def matmul(self: CsrTensor[SparseOps[A, P]], rhs: A) -> A:
+        """Return the dense `A @ rhs`, for a vector, a matrix or a batch of matrices.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).matmul(np.array([10.0, 100.0]))
+        array([210.])
+        """
+        product: A = _products.matmul("matmul", self._structure, self._values, rhs, False)
+        return product
+
+    def transpose_matmul(self: CsrTensor[SparseOps[A, P]], rhs: A) -> A:
+        """Return the dense `A.mT @ rhs`, without conjugating.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).transpose_matmul(np.array([10.0]))
+        array([10., 20.])
+        """
+        product: A = _products.matmul("transpose_matmul", self._structure, self._values, rhs, True)
+        return product
+
+    def sampled_matmul(self: CsrTensor[SparseOps[A, P]], lhs: A, rhs: A) -> CsrTensor[B_co]:
+        """Return `lhs @ rhs` at this pattern's entries only. This tensor's values play no part.
+
+        It is fastest when `rhs` is the transpose of a row-major array, as in `k.mT`.
+
+        Examples
+        --------
+        >>> mask = sc.CsrTensor.from_dense([[0.0, 1.0]])
+        >>> mask.sampled_matmul(np.array([[2.0]]), np.array([[3.0, 4.0]])).values
+        array([8.])
+        """
+        return assemble(_products.sampled_matmul(*self._parts, lhs, rhs))
+
+    def sparse_matmul(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
+        """Return the sparse `A @ other`, sorted. Entries that cancel stay in the pattern.
+
+        Examples
+        --------
+        >>> A = sc.CsrTensor.from_dense([[1.0, -1.0]])
+        >>> A.sparse_matmul(sc.CsrTensor.from_dense([[1.0], [1.0]])).values
+        array([0.])
+        """
+        op = "sparse_matmul"
+        return assemble(_products.sparse_matmul(op, None, *self._parts, *parts_of(op, "other", other)))
+
+    def sampled_sparse_matmul(
+        self: CsrTensor[SparseOps[A, P]], left: CsrTensor[SparseOps[A, P]], right: CsrTensor[SparseOps[A, P]]
+    ) -> CsrTensor[B_co]:
+        """Return `left @ right` at this pattern's entries only, without forming the product.
+
+        On the result of an earlier `left @ right`, this refills it from new values.
+
+        Examples
+        --------
+        >>> A = sc.CsrTensor.from_dense(np.ones((3, 3)) - np.eye(3))
+        >>> A.sampled_sparse_matmul(A, A).values
+        array([1., 1., 1., 1., 1., 1.])
+        """
+        op = "sampled_sparse_matmul"
+        operands = (*parts_of(op, "left", left), *parts_of(op, "right", right))
+        return assemble(_products.sparse_matmul(op, self._structure, *operands))
+
+    # Sums
+
+    def add(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
+        """Return `A + other` on the sorted union of the patterns.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1.0, 0.0]]).add(sc.CsrTensor.from_dense([[2.0, 3.0]])).values
+        array([3., 3.])
+        """
+        return assemble(_addition.add_scaled("add", *self._parts, *parts_of("add", "other", other), 1, 1, None))
+
+    def add_scaled(
+        self: CsrTensor[SparseOps[A, P]],
+        other: CsrTensor[SparseOps[A, P]],
+        alpha: complex | A = 1,
+        beta: complex | A = 1,
+        *,
+        plan: CsrAddition[A, P] | None = None,
+    ) -> CsrTensor[B_co]:
+        """Return `alpha * A + beta * other`. A `plan` from `add_prepare` skips the work on patterns.
+
+        Examples
+        --------
+        >>> A, B = sc.CsrTensor.from_dense([[1.0, 0.0]]), sc.CsrTensor.from_dense([[2.0, 3.0]])
+        >>> A.add_scaled(B, 10, -1, plan=A.add_prepare(B)).values
+        array([ 8., -3.])
+        """
+        op = "add_scaled"
+        return assemble(_addition.add_scaled(op, *self._parts, *parts_of(op, "other", other), alpha, beta, plan))
+
+    def add_prepare(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrAddition[A, P]:
+        """Return a plan for adding any values on these two patterns, in this order.
+
+        Examples
+        --------
+        >>> A = sc.CsrTensor.from_dense([[0.0, 1.0]])
+        >>> A.add_prepare(A).left_entries.tolist()
+        [0]
+        """
+        return _addition.prepare("add_prepare", self._structure, parts_of("add_prepare", "other", other)[0])
+
+    # Structure
+
+    def transpose(self) -> CsrTensor[B_co]:
+        """Swap the last two axes. The permutation is computed once for each pattern.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).transpose().shape
+        (2, 1)
+        """
+        return assemble(_remap.transpose(*self._parts))
+
+    def conj(self) -> CsrTensor[B_co]:
+        """Return the complex conjugate.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1 + 2j]]).conj().values
+        array([1.-2.j])
+        """
+        return assemble((self._structure, _remap.conjugate(self._structure.context, self._values)))
+
+    def coalesce(self) -> CsrTensor[B_co]:
+        """Sort each row and sum its duplicates. Stored zeros stay.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_csr([0, 3], [1, 0, 1], [1.0, 2.0, 3.0], (1, 2)).coalesce().values
+        array([2., 4.])
+        """
+        return assemble(_remap.coalesce(*self._parts))
+
+    # Elementwise
+
+    def gather(self: CsrTensor[SparseOps[A, P]], dense: A) -> A:
+        """Return the cell of `dense` under each entry, as an array of values.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[0.0, 1.0]]).gather(np.array([[7.0, 8.0]]))
+        array([8.])
+        """
+        values: A = _elementwise.gather("gather", *self._parts, dense)
+        return values
+
+    def mul_dense(self: CsrTensor[SparseOps[A, P]], dense: A) -> CsrTensor[B_co]:
+        """Multiply each entry by the cell of `dense` under it. `dense` has this matrix's shape.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[0.0, 2.0]]).mul_dense(np.array([[7.0, 8.0]])).values
+        array([16.])
+        """
+        return assemble((self._structure, _elementwise.mul_dense(*self._parts, dense)))
+
+    # Operators
+
+    @overload
+    def __matmul__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]: ...
+    @overload
+    def __matmul__(self: CsrTensor[SparseOps[A, P]], other: A) -> A: ...
+    def __matmul__(self: CsrTensor[Any], other: Any) -> Any:
+        if isinstance(other, CsrTensor):
+            return self.sparse_matmul(other)
+        return _products.matmul("matmul", self._structure, self._values, other, False)
+
+    def __rmatmul__(self: CsrTensor[SparseOps[A, P]], other: A) -> A:
+        product: A = _products.dense_matmul(other, *self._parts)
+        return product
+
+    def __add__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
+        return assemble(_addition.add_scaled("A + B", *self._parts, *_summand(other), 1, 1, None))
+
+    def __sub__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
+        return assemble(_addition.add_scaled("A - B", *self._parts, *_summand(other), 1, -1, None))
+
+    def __radd__(self, other: object) -> NoReturn:
+        raise _dense_sum(other)
+
+    __rsub__ = __radd__
+
+    def __neg__(self) -> CsrTensor[B_co]:
+        return assemble((self._structure, -self._values))
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise DTypeError("A CsrTensor never becomes dense implicitly. Use A.to_dense(), or A.values for its entries.")
+
+    def __bool__(self) -> NoReturn:
+        raise DTypeError("The truth value of a CsrTensor is ambiguous. Test A.nnz, or A.values.")
+
+    def __repr__(self) -> str:
+        context = self._structure.context
+        return (
+            f"<CsrTensor {dims(self.shape)}, {self.nnz} {'entry' if self.nnz == 1 else 'entries'}, "
+            f"{context.names[self.dtype]}, {context.backend.name} on {self.device}>"
+        )
+
+    @property
+    def _parts(self) -> Parts:
+        return self._structure, self._values
+
+    def _require_matrix(self, op: str, fix: str = "Select one first, with A.with_values(A.values[i]).") -> None:
+        if self._values.ndim != 1:
+            raise UnsupportedError(f"{op}: expected one matrix; got a batch of shape {self.shape}. {fix}")
+
+
+def _checked_values(op: str, structure: Structure, values: Array) -> Array:
+    context = structure.context
+    values = context.operand(op, "values", values, structure.device)
+    if values.ndim == 0 or values.shape[-1] != structure.nnz:
+        raise ShapeError(
+            f"{op}: the pattern has {structure.nnz} entries, so values needs shape (..., {structure.nnz}); "
+            f"got {tuple(values.shape)}."
+        )
+    if context.names.get(values.dtype) in context.dtypes:
+        return values
+    return Inputs(op, context.backend, None, None, "none", values).numbers("values", values)
+
+
+def _dense_sum(other: object) -> DTypeError:
+    return DTypeError(
+        f"Adding a {type_name(other)} to a CsrTensor would make it dense. Use A.scatter_add() + x for "
+        "that, or A.with_values(A.values + x) to change the stored entries alone."
+    )
+
+
+def _summand(other: object) -> Parts:
+    if not isinstance(other, CsrTensor):
+        raise _dense_sum(other)
+    return other._parts

@@ -1,0 +1,69 @@
+"""How many threads the CPU kernels may use."""
+
+import operator
+import os
+from pathlib import Path
+
+from ._errors import DTypeError, OptionError
+
+_PF_FORKNOEXEC = 0x40
+
+
+def _born_by_fork() -> bool:
+    """Catch a fork that happened before this module was imported. Only Linux records it."""
+    try:
+        fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return False
+    return bool(int(fields[6]) & _PF_FORKNOEXEC)
+
+
+def _environment_limit() -> int | None:
+    # OpenMP allows a list, one count for each level of nesting.
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() and int(outermost) > 0 else None
+
+
+_forked = _born_by_fork()
+_default = _environment_limit()
+_chosen: int | None = None
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def set_num_threads(count: int, /) -> None:
+    """Limit the CPU kernels of this process to `count` threads.
+
+    Until this is called the limit is `OMP_NUM_THREADS`, or else the number of usable cores.
+    Results do not depend on it.
+
+    Examples
+    --------
+    >>> sc.set_num_threads(2)
+    """
+    global _chosen
+    try:
+        count = operator.index(count)
+    except TypeError:
+        raise DTypeError(f"set_num_threads: expected an integer; got {count!r}.") from None
+    if count < 1:
+        raise OptionError(f"set_num_threads: expected at least 1 thread; got {count}.")
+    _chosen = count
+
+
+def thread_limit(available: int, library_limit: int | None) -> int:
+    """Return how many of `available` threads a kernel may use now.
+
+    An array library's own limit, which already reflects the environment, replaces `OMP_NUM_THREADS`.
+    """
+    if _forked:
+        # A child inherits GNU OpenMP's pool without its threads; entering it would hang or abort.
+        return 1
+    return min(available, library_limit or available, _chosen or library_limit or _default or available)

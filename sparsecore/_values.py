@@ -1,0 +1,33 @@
+"""Conversion of user values to a backend's value dtypes, refusing any that would lose data."""
+
+from __future__ import annotations
+
+from ._errors import DTypeError
+from ._index_checks import first_true
+from ._typing import Array, DType, Namespace
+
+
+def default_float(xp: Namespace) -> DType:
+    return xp.asarray(0.0).dtype
+
+
+def exact_floats(op: str, xp: Namespace, integers: Array, dtype: DType) -> Array:
+    """Cast integers or booleans to a real `dtype` that holds each of them exactly."""
+    floats = xp.astype(integers, dtype)
+    if integers.dtype == xp.bool:
+        return floats
+    # The largest integers round up to a power of two that the integer type cannot hold.
+    overflows = floats >= float(xp.iinfo(integers.dtype).max + 1)
+    rounded = overflows | (xp.astype(xp.where(overflows, xp.zeros_like(floats), floats), integers.dtype) != integers)
+    if bool(xp.any(rounded)):
+        value = int(xp.reshape(integers, (-1,))[first_true(xp, xp.reshape(rounded, (-1,)))])
+        raise DTypeError(f"{op}: the integer {value} would be rounded in {dtype}. Pass dtype= to accept that.")
+    return floats
+
+
+def cast(op: str, xp: Namespace, values: Array, dtype: DType) -> Array:
+    if values.dtype == dtype:
+        return values
+    if xp.isdtype(values.dtype, "complex floating") and not xp.isdtype(dtype, "complex floating"):
+        raise DTypeError(f"{op}: casting {values.dtype} to {dtype} would drop the imaginary parts. Take .real first.")
+    return xp.astype(values, dtype)
