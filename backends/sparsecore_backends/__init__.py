@@ -1,0 +1,19 @@
+"""The built-in backends, and the base class for new ones. Each is imported on first use."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._array_api import ArrayApiOps
+    from ._numpy import NumpyBackend
+    from ._reference import ReferenceBackend
+
+__all__ = ["ArrayApiOps", "NumpyBackend", "ReferenceBackend"]
+
+_MODULES = {"ArrayApiOps": "_array_api", "NumpyBackend": "_numpy", "ReferenceBackend": "_reference"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

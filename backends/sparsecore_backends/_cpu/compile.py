@@ -1,0 +1,156 @@
+"""Compilation: a serial kernel becomes one cached native function that can fan out over threads."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_WORD, _BYTES = cgutils.intp_t, cgutils.voidptr_t
+
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    # Otherwise a child could inherit Numba's compiler lock from a thread that no longer exists.
+    os.register_at_fork(
+        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+    )
+
+
+def helper(function: F) -> F:
+    """Mark a function that kernels call."""
+    return cast("F", numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a function that returns a signature and the code generator for it."""
+    return cast("Callable[..., Any]", extending.intrinsic(prefer_literal=True)(typer))
+
+
+@functools.cache
+def _fingerprint() -> bytes:
+    """Numba's cache watches one file and ignores bounds checking; this covers all that shapes the code."""
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    return hashlib.sha256(b"".join([*sources, repr(numba.config.BOUNDSCHECK).encode()])).digest()
+
+
+def _numba_type(argument: Any, written: bool) -> Any:
+    if not isinstance(argument, np.ndarray):
+        return numba.typeof(argument)
+    # Inputs are typed read-only, so that writable ones need no second compilation.
+    layout = "C" if argument.ndim == 1 else "A"
+    return types.Array(numba.from_dtype(argument.dtype), argument.ndim, layout, readonly=not written)
+
+
+def _emit_worker(context: Any, module: Any, body: Any, job_type: Any) -> Any:
+    """Define the function that each thread runs: claim the next part until none is left."""
+    worker = ir.Function(module, ir.FunctionType(ir.VoidType(), [_BYTES] * 4), module.get_unique_name("worker"))
+    worker.linkage = "internal"
+    builder = ir.IRBuilder(worker.append_basic_block())
+    job = builder.bitcast(worker.args[3], job_type.as_pointer())
+    claimed, failed, parts, arguments = (cgutils.gep_inbounds(builder, job, 0, field) for field in range(4))
+    claim, run, done = (worker.append_basic_block() for _ in range(3))
+    builder.branch(claim)
+    with builder.goto_block(claim):
+        part = builder.atomic_rmw("add", claimed, _WORD(1), "monotonic")
+        builder.cbranch(builder.icmp_signed("<", part, builder.load(parts)), run, done)
+    builder.position_at_end(run)
+    values = [part, builder.load(parts), *cgutils.unpack_tuple(builder, builder.load(arguments))]
+    status, _ = context.call_internal_no_propagate(builder, body.fndesc, body.signature, values)
+    with builder.if_then(status.is_error, likely=False):
+        builder.atomic_rmw("or", failed, _WORD(1), "monotonic")
+    builder.branch(claim)
+    builder.position_at_end(done)
+    builder.ret_void()
+    return worker
+
+
+def _emit_pool_call(builder: Any, pool: Any, threads: Any, worker: Any, job: Any) -> None:
+    """Run `worker(job)` on Numba's pool, entering it as a parallel ufunc with no arrays would."""
+    signatures = (
+        ir.FunctionType(ir.VoidType(), [_BYTES] * 5 + [_WORD] * 3),
+        ir.FunctionType(cgutils.int32_t, []),
+        ir.FunctionType(ir.VoidType(), [cgutils.int32_t]),
+    )
+    parallel_for, get_count, set_count = (
+        builder.inttoptr(address, signature.as_pointer())
+        for address, signature in zip(cgutils.unpack_tuple(builder, pool), signatures, strict=True)
+    )
+    tasks = builder.bitcast(cgutils.alloca_once_value(builder, threads), _BYTES)
+    # The pool overwrites this thread's `numba.get_num_threads()`, which belongs to the user.
+    count = builder.call(get_count, [])
+    builder.call(parallel_for, [builder.bitcast(worker, _BYTES), tasks, tasks, tasks, job, _WORD(0), _WORD(0), threads])
+    builder.call(set_count, [count])
+
+
+def _fan_out(serial: Any) -> Callable[..., Any]:
+    @intrinsic
+    def fan_out(_: Any, pool: Any, threads: Any, parts: Any, arguments: Any) -> Any:
+        signature = (types.intp, types.intp, *arguments)
+        serial.compile(signature)
+        body = serial.overloads[signature]
+
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            context.add_linking_libs([body.library])
+            job = cgutils.make_anonymous_struct(builder, [_WORD(0), _WORD(0), args[2], args[3]])
+            worker = _emit_worker(context, builder.module, body, job.type)
+            slot = cgutils.alloca_once_value(builder, job)
+            address = builder.bitcast(slot, _BYTES)
+            with builder.if_else(builder.icmp_signed(">", args[1], _WORD(1))) as (parallel, alone):
+                with parallel:
+                    _emit_pool_call(builder, args[0], args[1], worker, address)
+                with alone:
+                    builder.call(worker, [address] * 4)
+            return builder.load(cgutils.gep_inbounds(builder, slot, 0, 1))
+
+        return types.intp(pool, threads, parts, arguments), emit
+
+    return fan_out
+
+
+def _entry(pool: tuple[int, int, int], threads: int, parts: int, arguments: tuple[Any, ...]) -> Any:
+    return _fan_out(pool, threads, parts, arguments)  # type: ignore[call-arg]
+
+
+def compile_kernel(
+    body: Callable[..., None], variant: object, arguments: tuple[Any, ...], outputs: int
+) -> Callable[..., int]:
+    """Return `run(pool, threads, parts, arguments)` for arguments of these types. It returns 1 on failure."""
+    written = range(len(arguments) - outputs, len(arguments))
+    argument_types = types.Tuple([_numba_type(argument, at in written) for at, argument in enumerate(arguments)])
+    digest = hashlib.sha256(_fingerprint() + repr((variant, argument_types)).encode()).hexdigest()[:16]
+    # A copy of `_entry` bound to this kernel. One name for each signature keeps one entry in each
+    # cache index: Numba does not lock an index, and racing processes can cross its entries.
+    serial = numba.njit(body, no_cpython_wrapper=True, **_OPTIONS)
+    entry = FunctionType(_entry.__code__, {"__name__": __name__, "_fan_out": _fan_out(serial)})
+    entry.__qualname__ = f"{body.__name__}_{digest}"
+    signature = (types.UniTuple(types.intp, 3), types.intp, types.intp, argument_types)
+    with _compiling:
+        try:
+            dispatcher = numba.njit(entry, cache=True, **_OPTIONS)
+            return _keep(dispatcher, signature)
+        # There is no writable cache directory, or the disk is full.
+        except (RuntimeError, OSError):
+            return _keep(numba.njit(entry, **_OPTIONS), signature)
+
+
+_dispatchers: list[Any] = []
+
+
+def _keep(dispatcher: Any, signature: tuple[Any, ...]) -> Callable[..., int]:
+    run: Callable[..., int] = dispatcher.compile(signature)
+    _dispatchers.append(dispatcher)
+    return run

@@ -1,0 +1,232 @@
+"""`CpuKernels`: allocation and dispatch for the tuned kernels, on NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numpy as np
+
+from sparsecore._dtypes import index_dtype
+from sparsecore._entries import Merge, merge_coordinates
+from sparsecore._memory import host_memory
+from sparsecore._typing import Array, Shape
+
+from .._kernels import Kernels, Matrix, Summand, damaged_plan
+from .._numpy_arrays import scatter_reduce
+from .._pattern import Pattern
+from . import dense_products, movement, spgemm, spmm, transpose, union
+from .launch import Kernel, Team
+from .parts import Buffer
+
+A = TypeVar("A")
+
+# Below this, NumPy moves values as fast as a kernel, and needs no compiling.
+_FEW_ENTRIES = 1 << 12
+
+
+def _running_total(counts: Buffer) -> Buffer:
+    """Turn counts that follow a leading 0 into offsets, in place."""
+    return np.cumsum(counts, out=counts)
+
+
+class CpuKernels(Kernels):
+    def __init__(self, allowed_threads: Callable[[], int] | None = None) -> None:
+        super().__init__(np, scatter_reduce, lambda device: host_memory())
+        self.team = Team(allowed_threads)
+
+    def view(self, array: Array) -> Buffer:
+        return np.asarray(array)
+
+    def prepare(self, array: Buffer) -> Buffer:
+        """Return an array with a unit stride on its last axis. Its rows may lie any distance apart."""
+        if not array.flags.aligned:
+            return array.copy()
+        if array.strides[-1] == array.itemsize or array.shape[-1] <= 1:
+            return array
+        return np.ascontiguousarray(array) if array.ndim == 1 or array.size < 1 << 14 else self._packed(array)
+
+    def _packed(self, matrix: Buffer) -> Buffer:
+        out = dense_products.aligned_empty(matrix.shape[0], matrix.shape[1], matrix.dtype)
+        self.team.run(movement.copy_tiles, 2 * matrix.size, matrix, out)
+        return out
+
+    def leave(self, result: Array, like: A) -> A:
+        return cast("A", result)
+
+    def take(self, values: Buffer, index: Buffer) -> Buffer:
+        if len(index) < _FEW_ENTRIES:
+            return values.take(index)
+        out = np.empty(len(index), values.dtype)
+        self.team.run(movement.take, len(index), values, index, out)
+        return out
+
+    # Plans
+
+    def rows(self, pattern: Pattern) -> Buffer:
+        rows: Buffer = np.empty_like(pattern.indices)
+        self.team.run(transpose.fill_rows, pattern.nnz + 8 * pattern.shape[0], pattern.indptr, rows)
+        return rows
+
+    def is_canonical(self, pattern: Pattern) -> bool:
+        found = np.zeros(1, np.int8)
+        self.team.run(
+            union.find_disorder, pattern.nnz // 4 + 4 * pattern.shape[0], pattern.indptr, pattern.indices, found
+        )
+        return not found[0]
+
+    def transposed(self, pattern: Pattern) -> tuple[Pattern, Buffer]:
+        indptr, indices, order = self.sort_by_key(pattern.indices, pattern.shape[1], pattern.plan(self.rows))
+        return self.pattern(indptr, indices, (pattern.shape[1], pattern.shape[0])), order
+
+    def sort_by_key(self, keys: Buffer, size: int, payload: Buffer) -> tuple[Buffer, Buffer, Buffer]:
+        """Sort by keys below `size`, stably: return the offset of each key, the payload and the permutation."""
+        count, dtype = len(keys), payload.dtype
+        # Each part has its own histogram, and together they must not outweigh the entries.
+        parts = max(1, min(self.team.size(4 * count), count // max(1, size)))
+        counts, indptr = np.zeros(parts * size, dtype), np.empty(size + 1, dtype)
+        self.team.run(transpose.count_keys, 2 * count, keys, counts, parts=parts)
+        self.team.run(transpose.place_keys, 0, parts, counts, indptr)
+        sorted_payload, order = np.empty(count, dtype), np.empty(count, dtype)
+        self.team.run(transpose.scatter_by_key, 4 * count, keys, payload, counts, sorted_payload, order, parts=parts)
+        return indptr, sorted_payload, order
+
+    def merge_coordinates(self, rows: Buffer, columns: Buffer, shape: Shape) -> Merge:
+        """Sort by column and then, stably, by row; then merge neighbours that share a cell."""
+        count = len(rows)
+        if count < _FEW_ENTRIES or shape[1] > 4 * (count + shape[0]):
+            return merge_coordinates(np, rows, columns, shape)
+        dtype = index_dtype(np, shape, count)
+        rows, columns = (self.prepare(array.astype(dtype, copy=False)) for array in (rows, columns))
+        column_offsets, rows, by_column = self.sort_by_key(columns, shape[1], rows)
+        columns = self.rows(Pattern(self, column_offsets, rows, (shape[1], shape[0])))
+        indptr, columns, by_row = self.sort_by_key(rows, shape[0], columns)
+        order = self.take(by_column, by_row)
+        if self.is_canonical(Pattern(self, indptr, columns, shape)):
+            return Merge(indptr, columns, order, None)
+        slots = np.empty(count, dtype)
+        self.team.run(union.merge_duplicates, 0, indptr, columns, slots)
+        return Merge(indptr, columns[: indptr[-1]].copy(), order, slots)
+
+    def row_schedule(self, pattern: Pattern) -> tuple[Buffer, Buffer]:
+        """Return the order in which products visit the rows, after the running cost of that order."""
+        indptr = pattern.indptr
+        order = np.empty(pattern.shape[0], indptr.dtype)
+        self.team.run(spmm.order_rows, 8 * len(order), indptr, order)
+        costs = np.zeros_like(indptr)
+        np.cumsum(np.diff(indptr).take(order), out=costs[1:])
+        return costs, order
+
+    def is_scattered(self, pattern: Pattern) -> bool:
+        """Estimate, from a few stretches of entries, whether neighbouring rows use different columns."""
+        stretch = min(pattern.nnz, 512)
+        starts = np.linspace(0, pattern.nnz - stretch, 8).astype(np.intp)
+        columns = np.sort(pattern.indices[starts[:, None] + np.arange(stretch)], axis=1)
+        return bool(5 * np.count_nonzero(columns[:, 1:] != columns[:, :-1]) > 2 * columns.size)
+
+    # Sums
+
+    def union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer]:
+        output, *slots = self._union(self.canonical(left), self.canonical(right))
+        for side, pattern in enumerate((left, right)):
+            if not pattern.plan(self.is_canonical):
+                slots[side] = self.take(slots[side], pattern.plan(self.merged).slots)
+        return output, slots[0], slots[1]
+
+    def _union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer]:
+        most, run = left.nnz + right.nnz, self.team.run
+        dtype, work = index_dtype(np, left.shape, most), 4 * most + 16 * left.shape[0]
+        costs, parts = np.add(left.indptr, right.indptr, dtype=dtype), self.team.size(work)
+        indptr, merged = np.zeros(len(costs), dtype), np.empty(most, dtype)
+        slots = np.empty(left.nnz, dtype), np.empty(right.nnz, dtype)
+        operands = left.indptr, left.indices, right.indptr, right.indices
+        run(union.merge_rows, work, costs, *operands, indptr[1:], merged, *slots, parts=parts)
+        starts = np.zeros(parts + 1, np.intp)
+        run(union.measure_parts, 0, costs, indptr[1:], starts[1:], parts=parts)
+        indices = np.empty(_running_total(starts)[-1], dtype)
+        run(
+            union.close_gaps,
+            most,
+            costs,
+            starts,
+            left.indptr,
+            right.indptr,
+            merged,
+            indptr,
+            indices,
+            *slots,
+            parts=parts,
+        )
+        return self.canonical_pattern(indptr, indices, left.shape), *slots
+
+    def add(self, output: Pattern, left: Summand, right: Summand) -> Buffer:
+        out, damaged = np.empty(output.nnz, left.values.dtype), np.zeros(1, np.int8)
+        self.team.run(
+            union.planned_add,
+            2 * (left.pattern.nnz + right.pattern.nnz),
+            output.indptr,
+            *(left.pattern.indptr, left.slots, left.values),
+            *(right.pattern.indptr, right.slots, right.values),
+            np.array([left.factor, right.factor], out.dtype),
+            out,
+            damaged,
+        )
+        if damaged[0]:
+            raise damaged_plan()
+        return out
+
+    # Sparse times dense
+
+    def _matmul(self, pattern: Pattern, rhs: Buffer, values: Buffer) -> Buffer:
+        return dense_products.matmul(self, pattern, values, rhs)
+
+    def _sampled_matmul(self, pattern: Pattern, rhs_t: Buffer, lhs: Buffer) -> Buffer:
+        return dense_products.sampled_matmul(self, pattern, lhs, rhs_t)
+
+    def gather(self, pattern: Pattern, dense: Buffer) -> Buffer:
+        if (
+            pattern.nnz < _FEW_ENTRIES
+            or dense.dtype.kind not in "fc"
+            or dense.dtype == np.float16
+            or not dense.flags.aligned
+        ):
+            return np.asarray(super().gather(pattern, dense))
+        out = np.empty(pattern.nnz, dense.dtype)
+        self.team.run(movement.gather, 4 * pattern.nnz, pattern.plan(self.rows), pattern.indices, dense, out)
+        return out
+
+    def scatter_add(self, pattern: Pattern, values: Buffer) -> Buffer:
+        out = np.zeros(pattern.shape, values.dtype)
+        self.team.run(movement.scatter_add, 4 * pattern.nnz, pattern.indptr, pattern.indices, values, out)
+        return out
+
+    # Sparse times sparse
+
+    def _run_with_buffer(self, kernel: Kernel, costs: Buffer, columns: int, *arguments: Buffer) -> None:
+        """Run a kernel whose parts each clear a buffer of `columns`, in few enough parts to afford that."""
+        work = int(costs[-1]) + 8 * len(costs)
+        threads = self.team.size(work)
+        parts = 1 if threads == 1 else max(1, min(8 * threads, work // (columns + 20_000)))
+        self.team.run(kernel, work, costs, columns, *arguments, parts=parts)
+
+    def _product_pattern(self, left: Pattern, right: Pattern) -> tuple[Buffer, Buffer]:
+        rows, columns = left.shape[0], right.shape[1]
+        operands = left.indptr, left.indices, right.indptr, right.indices
+        costs, lengths = np.zeros(rows + 1, np.int64), np.zeros(rows + 1, np.int64)
+        self.team.run(spgemm.count_terms, 2 * left.nnz, *operands[:3], costs[1:], lengths[1:])
+        self.require_product(int(lengths.sum()), left)
+        self._run_with_buffer(spgemm.count_columns, _running_total(costs), columns, *operands, lengths[1:])
+        nnz = int(_running_total(lengths)[-1])
+        self.require_product(nnz, left, exact=True)
+        dtype = index_dtype(np, (rows, columns), nnz)
+        indptr, indices = lengths.astype(dtype), np.empty(nnz, dtype)
+        self._run_with_buffer(spgemm.fill_columns, costs, columns, *operands, indptr, indices)
+        return indptr, indices
+
+    def _masked_product(self, mask: Pattern, left: Matrix, right: Matrix) -> Buffer:
+        costs, out = np.zeros(mask.shape[0] + 1, np.int64), np.empty(mask.nnz, left.values.dtype)
+        a, b = left.pattern, right.pattern
+        self.team.run(spgemm.masked_costs, 2 * a.nnz, mask.indptr, a.indptr, a.indices, b.indptr, costs[1:])
+        operands = (mask.indptr, mask.indices, a.indptr, a.indices, left.values, b.indptr, b.indices, right.values)
+        self._run_with_buffer(spgemm.masked_product, _running_total(costs), mask.shape[1], *operands, out)
+        return out

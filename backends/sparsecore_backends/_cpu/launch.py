@@ -1,0 +1,97 @@
+"""The one place that decides whether a kernel runs in parallel."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+from llvmlite.binding import address_of_symbol
+from numpy import ndarray
+
+from sparsecore._threads import thread_limit
+
+from .compile import compile_kernel
+
+# Work is counted in steps of roughly half a nanosecond: one entry of a matrix-vector product.
+_STEPS_PER_THREAD = 8_000
+_STEPS_PER_PART = 100_000
+_PARTS_PER_THREAD = 16
+# Numba's fallback pool sleeps between jobs, and waking it takes as long as this many steps.
+_WORKQUEUE_STEPS = 1_000_000
+
+_NO_POOL = (0, 0, 0)
+# The workqueue pool aborts if two threads enter it, and the others would oversubscribe the cores.
+_pool_in_use = threading.Lock()
+
+
+class _Pool(NamedTuple):
+    functions: tuple[int, ...]
+    least_work: int
+
+
+@functools.cache
+def _pool() -> _Pool:
+    # Starting the pool sets OpenMP's thread count for the calling thread, which torch reads as its own.
+    starter = threading.Thread(target=numba.get_num_threads)
+    starter.start()
+    starter.join()
+    least_work = _WORKQUEUE_STEPS if numba.threading_layer() == "workqueue" else 0
+    return _Pool(
+        tuple(map(address_of_symbol, ("numba_parallel_for", "get_num_threads", "set_num_threads"))), least_work
+    )
+
+
+class Team:
+    """The threads that a backend may use. `allowed` returns the array library's own limit, if it has one."""
+
+    def __init__(self, allowed: Callable[[], int] | None = None) -> None:
+        self._allowed = allowed
+
+    def size(self, work: int) -> int:
+        if work < 2 * _STEPS_PER_THREAD:
+            return 1
+        limit = thread_limit(numba.config.NUMBA_NUM_THREADS, self._allowed() if self._allowed else None)
+        return min(limit, work // _STEPS_PER_THREAD)
+
+    def run(self, kernel: Kernel, work: int, *arguments: Any, parts: int = 0) -> None:
+        """Run `kernel(part, parts, *arguments)` for every part. By default `parts` follows the work."""
+        compiled, threads = kernel.compiled(arguments), self.size(work)
+        if threads > 1 and _pool_in_use.acquire(blocking=False):
+            try:
+                pool = _pool()
+                threads = threads if work >= pool.least_work else 1
+                parts = parts or threads * min(_PARTS_PER_THREAD, 1 + work // (threads * _STEPS_PER_PART))
+                failed = compiled(pool.functions, threads, parts, arguments)
+            finally:
+                _pool_in_use.release()
+        else:
+            failed = compiled(_NO_POOL, 1, parts or 1, arguments)
+        if failed:
+            if numba.config.BOUNDSCHECK:
+                raise IndexError(f"The {kernel.body.__name__} kernel went out of bounds.")
+            raise MemoryError(f"The {kernel.body.__name__} kernel could not allocate its workspace.")
+
+
+class Kernel:
+    """A function `(part, parts, *arguments)` whose last `outputs` arguments are written.
+
+    Arrays must have a unit stride on their last axis. `variant` names whatever it closes over.
+    """
+
+    def __init__(self, body: Callable[..., None], outputs: int, variant: object) -> None:
+        self.body, self._outputs, self._variant = body, outputs, variant
+        self._compiled: dict[tuple[Any, ...], Callable[..., int]] = {}
+
+    def compiled(self, arguments: tuple[Any, ...]) -> Callable[..., int]:
+        key = tuple([argument.dtype if type(argument) is ndarray else type(argument) for argument in arguments])
+        found = self._compiled.get(key)
+        if found is None:
+            found = self._compiled[key] = compile_kernel(self.body, self._variant, arguments, self._outputs)
+        return found
+
+
+def kernel(outputs: int, variant: object = None) -> Callable[[Callable[..., None]], Kernel]:
+    return lambda body: Kernel(body, outputs, variant)

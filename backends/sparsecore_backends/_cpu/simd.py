@@ -1,0 +1,182 @@
+"""Explicit vectors for Numba kernels. LLVM maps them to whatever registers the CPU has.
+
+A complex vector holds interleaved real and imaginary parts, as memory does.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from .compile import intrinsic
+
+_I32 = ir.IntType(32)
+_FUSABLE = ["contract"]
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        self.is_complex = isinstance(dtype, types.Complex)
+        self.real = dtype.underlying_float if self.is_complex else dtype
+        self.reals = lanes * (2 if self.is_complex else 1)
+        super().__init__(f"Vector[{dtype}, {lanes}]")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.real).get_value_type(), vector.reals))
+
+
+register_model(Vector)(_VectorModel)
+
+
+def _pick(builder: Any, vector: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_I32, len(picks)), picks))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    """Point at `array[row, column : column + lanes]`, given as the first three arguments."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    row, column = (context.cast(builder, args[at], signature.args[at], types.intp) for at in (1, 2))
+    if context.enable_boundscheck:
+        rows, columns = cgutils.unpack_tuple(builder, array.shape)
+        for index, size in (
+            (row, rows),
+            (column, columns),
+            (builder.add(column, column.type(vector.lanes - 1)), columns),
+        ):
+            cgutils.do_boundscheck(context, builder, index, size)
+    start = builder.gep(
+        builder.bitcast(array.data, cgutils.voidptr_t), [builder.mul(row, builder.extract_value(array.strides, 0))]
+    )
+    first = builder.gep(builder.bitcast(start, array.data.type), [column])
+    return builder.bitcast(first, context.get_value_type(vector).as_pointer())
+
+
+def _lanes(given: Any) -> int:
+    """A length is given as a constant, or as another vector of that length."""
+    return int(given.lanes if isinstance(given, Vector) else given.literal_value)
+
+
+@intrinsic
+def zeros(_: Any, like: Any, lanes: Any) -> Any:
+    vector = Vector(like.dtype, _lanes(lanes))
+    return vector(like, lanes), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    vector = Vector(array.dtype, _lanes(lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, vector), align=1)
+
+    return vector(array, row, column, lanes), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[3], _address(context, builder, signature, args, vector), align=1)
+        return context.get_dummy_value()
+
+    return types.void(array, row, column, vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """Start fetching the cache lines of what `load` would read."""
+    vector = Vector(array.dtype, _lanes(lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = builder.bitcast(_address(context, builder, signature, args, vector), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, vector.lanes * vector.dtype.bitwidth // 8, 64):
+            builder.call(fetch, [builder.gep(start, [_I32(offset)]), _I32(0), _I32(3), _I32(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, row, column, lanes), emit
+
+
+@intrinsic
+def splat(_: Any, scalar: Any, lanes: Any) -> Any:
+    vector = Vector(scalar, _lanes(lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = cgutils.unpack_tuple(builder, args[0], 2) if vector.is_complex else [args[0]]
+        packed = ir.Constant(ir.VectorType(parts[0].type, len(parts)), None)
+        for at, part in enumerate(parts):
+            packed = builder.insert_element(packed, part, _I32(at))
+        return _pick(builder, packed, list(range(len(parts))) * vector.lanes)
+
+    return vector(scalar, lanes), emit
+
+
+def _emit_multiply_add(builder: Any, is_complex: bool, a: Any, b: Any, total: Any) -> Any:
+    """`total` may be None."""
+    factors = [(a, b)]
+    if is_complex:
+        reals = range(a.type.count)
+        signs = ir.Constant(a.type, [1.0 if at % 2 else -1.0 for at in reals])
+        real, imaginary = (_pick(builder, a, [at & ~1 for at in reals]), _pick(builder, a, [at | 1 for at in reals]))
+        factors = [(real, b), (builder.fmul(imaginary, signs), _pick(builder, b, [at ^ 1 for at in reals]))]
+    for x, y in factors:
+        product = builder.fmul(x, y, flags=_FUSABLE)
+        total = product if total is None else builder.fadd(product, total, flags=_FUSABLE)
+    return total
+
+
+@intrinsic
+def multiply_add(_: Any, first: Any, second: Any, total: Any) -> Any:
+    """Return `first * second + total`, lane by lane."""
+    return total(total, total, total), lambda context, builder, _, args: _emit_multiply_add(
+        builder, total.is_complex, *args
+    )
+
+
+@intrinsic
+def add(_: Any, first: Any, second: Any) -> Any:
+    return first(first, first), lambda context, builder, _, args: builder.fadd(*args)
+
+
+@intrinsic
+def clear_below(_: Any, count: Any, vector: Any) -> Any:
+    """Return the vector with zeros in its first `count` lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        numbers = ir.VectorType(_I32, vector.reals)
+        lane = ir.Constant(numbers, [at * vector.lanes // vector.reals for at in range(vector.reals)])
+        first = builder.insert_element(ir.Constant(numbers, None), builder.trunc(args[0], _I32), _I32(0))
+        kept = builder.icmp_signed(">=", lane, _pick(builder, first, [0] * vector.reals))
+        return builder.select(kept, args[1], ir.Constant(args[1].type, None))
+
+    return vector(types.intp, vector), emit
+
+
+@intrinsic
+def dot(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Return `sum(a * b + c * d)`, added up in a fixed order."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # Each pair folds into one register through a chain of fused multiply-adds.
+        count, chains = min(a.reals, 256 // a.real.bitwidth), []
+        for pair in (args[:2], args[2:]):
+            total = None
+            for start in range(0, a.reals, count):
+                x, y = (_pick(builder, factor, list(range(start, start + count))) for factor in pair)
+                total = _emit_multiply_add(builder, a.is_complex, x, y, total)
+            chains.append(total)
+        total = builder.fadd(*chains)
+        while count > a.reals // a.lanes:
+            count //= 2
+            total = builder.fadd(*(_pick(builder, total, list(range(start, start + count))) for start in (0, count)))
+        parts = [builder.extract_element(total, _I32(at)) for at in range(count)]
+        return cgutils.make_anonymous_struct(builder, parts) if a.is_complex else parts[0]
+
+    return a.dtype(a, a, a, a), emit

@@ -1,0 +1,268 @@
+"""`Kernels`: every operation on patterns, vectorised over an array-API namespace.
+
+Arguments are trusted. The methods that take only a pattern are plans, called through `Pattern.plan`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from sparsecore import FormatError, _entries
+from sparsecore._data import frozen
+from sparsecore._dtypes import HALF_DTYPES, INT64_MAX, as_int64, dtype_table, index_dtype
+from sparsecore._memory import require_memory
+from sparsecore._typing import Array, Device, Namespace, Shape
+
+from . import _sparse_products
+from ._chunks import Windows, entry_chunks
+from ._pattern import Pattern
+
+A = TypeVar("A")
+
+
+class Matrix(NamedTuple):
+    pattern: Pattern
+    values: Array
+
+
+class Summand(NamedTuple):
+    pattern: Pattern
+    slots: Array
+    values: Array
+    factor: complex
+
+
+class Merged(NamedTuple):
+    """The sorted, duplicate-free form of a pattern, and the slot in it of each original entry."""
+
+    pattern: Pattern
+    slots: Array
+
+
+def damaged_plan() -> FormatError:
+    return FormatError("csr_add: the plan's entries are not those that csr_add_prepare made.")
+
+
+class Kernels:
+    """The portable kernels. A subclass replaces those that it can do faster."""
+
+    def __init__(
+        self, xp: Namespace, scatter_reduce: Callable[..., Array], total_memory: Callable[[Device], int]
+    ) -> None:
+        self.xp = xp
+        self.scatter_reduce = scatter_reduce
+        self.total_memory = total_memory
+        self._halves = [dtype for dtype, name in dtype_table(xp).items() if name in HALF_DTYPES]
+
+    # The border between the backend's arrays and the kernels' own
+
+    def view(self, array: Array) -> Array:
+        """Return the backend's array as one of the kernels', without copying."""
+        return array
+
+    def prepare(self, array: Array) -> Array:
+        """Return one of the kernels' arrays ready for arithmetic: half precision is widened."""
+        return self.xp.astype(array, self.xp.float32) if array.dtype in self._halves else array
+
+    def enter(self, array: Array) -> Array:
+        return self.prepare(self.view(array))
+
+    def leave(self, result: Array, like: A) -> A:
+        """Return a result as the backend's array, in the dtype of `like`."""
+        operand: Any = like
+        narrowed: A = self.xp.astype(result, operand.dtype, copy=False)
+        return narrowed
+
+    def share(self, indices: Array) -> Array:
+        """Return an index array as the backend's, in a form that cannot change the original."""
+        return frozen(indices) if isinstance(indices, np.ndarray) else self.xp.asarray(indices, copy=True)
+
+    def pattern(self, indptr: Array, indices: Array, shape: Shape, copy: bool = False) -> Pattern:
+        xp, shape = self.xp, (int(shape[0]), int(shape[1]))
+        dtype = index_dtype(xp, shape, indices.shape[0])
+        return Pattern(self, xp.astype(indptr, dtype, copy=copy), xp.astype(indices, dtype, copy=copy), shape)
+
+    def take(self, values: Array, index: Array) -> Array:
+        return self.xp.take(values, index)
+
+    # Plans
+
+    def rows(self, pattern: Pattern) -> Array:
+        return self.xp.astype(_entries.entry_rows(self.xp, pattern.indptr), pattern.indices.dtype, copy=False)
+
+    def transposed(self, pattern: Pattern) -> tuple[Pattern, Array]:
+        xp, (rows, columns) = self.xp, pattern.shape
+        order = xp.astype(xp.argsort(pattern.indices, stable=True), pattern.indices.dtype, copy=False)
+        indptr = _entries.row_offsets(xp, xp.take(pattern.indices, order), columns)
+        return self.pattern(indptr, xp.take(pattern.plan(self.rows), order), (columns, rows)), order
+
+    def is_canonical(self, pattern: Pattern) -> bool:
+        return _entries.is_canonical(self.xp, pattern.plan(self.rows), pattern.indices)
+
+    def merged(self, pattern: Pattern) -> Merged:
+        return self._merge(pattern.plan(self.rows), pattern.indices, pattern.shape)
+
+    def merge_coordinates(self, rows: Array, columns: Array, shape: Shape) -> _entries.Merge:
+        return _entries.merge_coordinates(self.xp, rows, columns, shape)
+
+    def _merge(self, rows: Array, columns: Array, shape: Shape) -> Merged:
+        xp, count = self.xp, rows.shape[0]
+        merge = self.merge_coordinates(rows, columns, shape)
+        slots = _entries.count_up(xp, count, rows) if merge.slots is None else merge.slots
+        pattern = self.canonical_pattern(merge.indptr, merge.indices, shape)
+        return Merged(pattern, xp.astype(self.scatter_reduce(slots, merge.order, count, "sum"), pattern.indices.dtype))
+
+    def visible(self, pattern: Pattern) -> Array:
+        """Mark the entries that no later duplicate shadows."""
+        merged, slots = pattern.plan(self.merged)
+        entries = _entries.count_up(self.xp, pattern.nnz, slots)
+        return self.xp.take(self.scatter_reduce(entries, slots, merged.nnz, "max"), slots) == entries
+
+    def canonical_pattern(self, indptr: Array, indices: Array, shape: Shape) -> Pattern:
+        """Wrap arrays that are sorted and duplicate-free by construction."""
+        pattern = self.pattern(indptr, indices, shape)
+        pattern.plans[self.is_canonical.__name__] = True
+        return pattern
+
+    def canonical(self, pattern: Pattern) -> Pattern:
+        return pattern if pattern.plan(self.is_canonical) else pattern.plan(self.merged).pattern
+
+    def coalesce(self, matrix: Matrix) -> Matrix:
+        if matrix.pattern.plan(self.is_canonical):
+            return matrix
+        pattern, slots = matrix.pattern.plan(self.merged)
+        return Matrix(pattern, self.scatter_reduce(matrix.values, slots, pattern.nnz, "sum"))
+
+    def transpose(self, matrix: Matrix) -> Matrix:
+        pattern, permutation = matrix.pattern.plan(self.transposed)
+        return Matrix(pattern, self.take(matrix.values, permutation))
+
+    # Sums
+
+    def union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array]:
+        xp = self.xp
+        rows = xp.concat([left.plan(self.rows), right.plan(self.rows)])
+        union, slots = self._merge(rows, xp.concat([left.indices, right.indices]), left.shape)
+        return union, slots[: left.nnz], slots[left.nnz :]
+
+    def add(self, output: Pattern, left: Summand, right: Summand) -> Array:
+        totals = [
+            self.scatter_reduce(side.values * side.factor, side.slots, output.nnz, "sum") for side in (left, right)
+        ]
+        return totals[0] + totals[1]
+
+    # Sparse times dense
+
+    def compacted(self, pattern: Pattern) -> tuple[Array, Pattern] | None:
+        used, (narrow,) = self.narrowed(pattern)
+        return None if used is None else (used, narrow)
+
+    def _with_rows_of(self, pattern: Pattern, dense: Array) -> tuple[Pattern, Array]:
+        """Prepare the dense operand that the columns index. If few rows of it are used, copy only those."""
+        if (compacted := pattern.plan(self.compacted)) is None:
+            return pattern, self.prepare(dense)
+        return compacted[1], self.prepare(self._dense_rows(dense, compacted[0]))
+
+    def matmul(self, pattern: Pattern, values: Array, rhs: Array, transpose: bool) -> Array:
+        if rhs.shape[1] == 0:
+            return self.xp.zeros((pattern.shape[1 if transpose else 0], 0), dtype=values.dtype, device=values.device)
+        if transpose:
+            pattern, values = self.transpose(Matrix(pattern, values))
+        return self._matmul(*self._with_rows_of(pattern, rhs), values)
+
+    def _matmul(self, pattern: Pattern, rhs: Array, values: Array) -> Array:
+        xp, width = self.xp, rhs.shape[1]
+        rows, out = pattern.plan(self.rows), Windows(xp, rhs, (width,))
+        for chunk in entry_chunks(pattern.nnz, width):
+            first, last = int(rows[chunk.start]), int(rows[chunk.stop - 1])
+            terms = values[chunk, None] * self._dense_rows(rhs, pattern.indices[chunk])
+            out.add(first, self.scatter_reduce(terms, rows[chunk] - first, last + 1 - first, "sum"))
+        return out.total(pattern.shape[0])
+
+    def _dense_rows(self, dense: Array, rows: Array) -> Array:
+        # NumPy's `take` first copies all of a strided array; indexing reads only the rows asked for.
+        return dense[rows] if isinstance(dense, np.ndarray) else self.xp.take(dense, rows, axis=0)
+
+    def sampled_matmul(self, pattern: Pattern, lhs: Array, rhs_t: Array) -> Array:
+        if lhs.shape[1] == 0:
+            return self.xp.zeros(pattern.nnz, dtype=lhs.dtype, device=lhs.device)
+        return self._sampled_matmul(*self._with_rows_of(pattern, rhs_t), lhs)
+
+    def _sampled_matmul(self, pattern: Pattern, rhs_t: Array, lhs: Array) -> Array:
+        xp, rows = self.xp, pattern.plan(self.rows)
+        dots = [xp.zeros(0, dtype=lhs.dtype, device=lhs.device)]
+        for chunk in entry_chunks(pattern.nnz, lhs.shape[1]):
+            terms = self._dense_rows(lhs, rows[chunk]) * self._dense_rows(rhs_t, pattern.indices[chunk])
+            dots.append(xp.sum(terms, axis=1, dtype=lhs.dtype))
+        return xp.concat(dots)
+
+    def gather(self, pattern: Pattern, dense: Array) -> Array:
+        return dense[as_int64(self.xp, pattern.plan(self.rows)), as_int64(self.xp, pattern.indices)]
+
+    def scatter_add(self, pattern: Pattern, values: Array) -> Array:
+        xp, (rows, columns) = self.xp, pattern.shape
+        cells = as_int64(xp, pattern.plan(self.rows)) * columns + as_int64(xp, pattern.indices)
+        return xp.reshape(self.scatter_reduce(values, cells, rows * columns, "sum"), pattern.shape)
+
+    def hide_shadowed(self, pattern: Pattern, values: Array) -> Array:
+        if pattern.plan(self.is_canonical):
+            return values
+        return self.xp.where(pattern.plan(self.visible), values, self.xp.zeros_like(values))
+
+    # Sparse times sparse
+
+    def narrowed(self, *patterns: Pattern) -> tuple[Array | None, list[Pattern]]:
+        """Renumber the columns that are in use, if they are few, so that no buffer is as long as the rest.
+
+        Returns the old number of each new column, or None if nothing changed, and the patterns.
+        """
+        rows, columns = sum(pattern.shape[0] for pattern in patterns), patterns[0].shape[1]
+        if columns <= 4 * (rows + sum(pattern.nnz for pattern in patterns)) and rows * columns <= INT64_MAX:
+            return None, list(patterns)
+        xp = self.xp
+        used = _entries.distinct(xp, xp.concat([pattern.indices for pattern in patterns]))
+        return used, [
+            self.pattern(p.indptr, xp.searchsorted(used, xp.astype(p.indices, used.dtype)), (p.shape[0], used.shape[0]))
+            for p in patterns
+        ]
+
+    def require_product(self, entries: int, like: Pattern, exact: bool = False) -> None:
+        # An entry takes at least a 4-byte index and a 4-byte value; 8-byte indices from 2**31 entries on.
+        needed = entries * (8 if entries < 2**31 else 12)
+        what = f"a product of {'' if exact else 'at least '}{entries} entries"
+        fix = "If only some are needed, use sampled_sparse_matmul."
+        require_memory("csr_product_pattern", what, needed, self.total_memory(like.indptr.device), fix)
+
+    def product_pattern(self, left: Pattern, right: Pattern) -> Pattern:
+        shape = (left.shape[0], right.shape[1])
+        columns, (right,) = self.narrowed(self.canonical(right))
+        indptr, indices = self._product_pattern(self.canonical(left), right)
+        return self.canonical_pattern(indptr, indices if columns is None else self.xp.take(columns, indices), shape)
+
+    def _product_pattern(self, left: Pattern, right: Pattern) -> tuple[Array, Array]:
+        """Return the product's indptr and indices, for canonical operands."""
+        return _sparse_products.product_pattern(self, left, right)
+
+    def masked_product(
+        self, mask: Pattern, left: Matrix, right: Matrix, transpose_left: bool, transpose_right: bool
+    ) -> Array:
+        slots = None if mask.plan(self.is_canonical) else mask.plan(self.merged).slots
+        mask, left, right = self.canonical(mask), self.coalesce(left), self.coalesce(right)
+        # An axis can be longer than memory only if it is the columns of every pattern that has it.
+        if not transpose_right:
+            mask, right_pattern = self.narrowed(mask, right.pattern)[1]
+            right = Matrix(right_pattern, right.values)
+        elif not transpose_left:
+            left_pattern, right_pattern = self.narrowed(left.pattern, right.pattern)[1]
+            left, right = Matrix(left_pattern, left.values), Matrix(right_pattern, right.values)
+        left = self.transpose(left) if transpose_left else left
+        right = self.transpose(right) if transpose_right else right
+        values = self._masked_product(mask, left, right)
+        return values if slots is None else self.take(values, slots)
+
+    def _masked_product(self, mask: Pattern, left: Matrix, right: Matrix) -> Array:
+        """Return `left @ right` at the mask's entries, for canonical operands."""
+        return _sparse_products.masked_product(self, mask, left, right)
