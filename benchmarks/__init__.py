@@ -1,0 +1,1 @@
+"""Speed beside SciPy, torch, MKL and GraphBLAS. Run `python -m benchmarks --help`."""

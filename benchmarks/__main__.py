@@ -1,0 +1,134 @@
+"""Time every operation beside the peers, check that all agree, and print the ratios as Markdown."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import scipy.sparse
+
+from . import matrices
+from .problem import DENSE_OPERATIONS, MOST_DENSE_CELLS, OPERATIONS, SAME_WITHOUT_PLANS
+
+PEERS = {"scipy": "SciPy", "torch": "torch", "mkl": "MKL", "graphblas": "GraphBLAS"}
+Times: TypeAlias = dict[str, dict[str, dict[str, float]]]
+"""Seconds by operation, matrix and contender."""
+
+
+class Worker:
+    """A contender's process. It is stopped between its turns, as an idle OpenMP pool spins."""
+
+    def __init__(self, contender: str, dtype: str, threads: int) -> None:
+        limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", f"{__package__}.worker", contender, dtype],
+            # NumPy's BLAS only checks results here.
+            env={**os.environ, **limits, "OPENBLAS_NUM_THREADS": "1"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.contender = contender
+
+    def measure(self, path: Path, operation: str) -> dict[str, Any]:
+        assert self.process.stdout is not None
+        self.process.send_signal(signal.SIGCONT)
+        print(json.dumps([str(path), operation]), file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline()
+        if not answer:
+            raise SystemExit(
+                f"{self.contender} failed on {operation} of {path.stem}; see above, or leave it out of --peers."
+            )
+        self.process.send_signal(signal.SIGSTOP)
+        record: dict[str, Any] = json.loads(answer)
+        return record
+
+
+def race(workers: list[Worker], path: Path, operation: str, rounds: int) -> dict[str, float]:
+    """Let the contenders take short turns, so that a busy spell on the machine hits them all alike."""
+    records = {}
+    for worker in workers * rounds:
+        own = operation if worker.contender == "ours" else SAME_WITHOUT_PLANS.get(operation, operation)
+        records[worker.contender] = worker.measure(path, own)
+    expected = records["ours"]["fingerprints"][0]
+    for contender, record in records.items():
+        if not all(math.isclose(got, expected, rel_tol=1e-4) for got in record["fingerprints"]):
+            raise SystemExit(f"{contender} disagrees with us on {operation} of {path.stem}: {record}, not {expected}")
+    return {contender: record["seconds"] for contender, record in records.items() if record["fingerprints"]}
+
+
+def measure(shapes: dict[Path, tuple[int, int]], args: argparse.Namespace) -> Times:
+    times: Times = {operation: {} for operation in args.operations}
+    workers = [Worker(contender, args.dtype, args.threads) for contender in ["ours", *args.peers]]
+    try:
+        for path, shape in shapes.items():
+            print(f"timing {path.stem}", file=sys.stderr)
+            for operation in args.operations:
+                if operation not in DENSE_OPERATIONS or math.prod(shape) <= MOST_DENSE_CELLS:
+                    times[operation][path.stem] = race(workers, path, operation, args.rounds)
+    finally:
+        for worker in workers:
+            worker.process.kill()
+    return times
+
+
+def ratios(times: Times, operation: str) -> dict[str, tuple[float, str]]:
+    """Return, for each matrix, the fastest peer's time over ours, and that peer."""
+    found = {}
+    for matrix, seconds in times[operation].items():
+        if peers := [(time, PEERS[name]) for name, time in seconds.items() if name != "ours"]:
+            found[matrix] = min(peers)[0] / seconds["ours"], min(peers)[1]
+    return found
+
+
+def report(times: Times, operations: list[str], names: list[str]) -> None:
+    print(f"| operation | geometric mean | {' | '.join(names)} | fastest peer |")
+    print(f"|---|{'--:|' * (len(names) + 1)}---|")
+    for operation in operations:
+        if found := ratios(times, operation):
+            mean = statistics.geometric_mean(ratio for ratio, _ in found.values())
+            cells = " | ".join(f"{found[name][0]:.2f}" if name in found else "" for name in names)
+            peers = ", ".join(peer for peer, _ in Counter(peer for _, peer in found.values()).most_common())
+            print(f"| {OPERATIONS[operation]} | **{mean:.2f}** | {cells} | {peers} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "--matrices",
+        nargs="+",
+        default=matrices.default_names(),
+        help=f"files, names in $SPARSECORE_DATA/matrices, or {', '.join(matrices.GENERATED)} "
+        "(default: the benchmark set if SPARSECORE_DATA is set, else the generated ones)",
+    )
+    parser.add_argument("--operations", nargs="+", choices=OPERATIONS, default=list(OPERATIONS))
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--dtype", choices=("float32", "float64"), default="float32")
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--rounds", type=int, default=4, help="turns for each contender; its best time counts")
+    parser.add_argument("--json", type=Path, help="also write the times, in seconds, to this file")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        shapes = {}
+        for name in args.matrices:
+            path, matrix = Path(folder, f"{Path(name).name.partition('.mtx')[0]}.npz"), matrices.read(name)
+            scipy.sparse.save_npz(path, matrix, compressed=False)
+            shapes[path] = matrix.shape
+        times = measure(shapes, args)
+    if args.json:
+        args.json.write_text(json.dumps(times, indent=1))
+    report(times, args.operations, [path.stem for path in shapes])
+
+
+if __name__ == "__main__":
+    main()
