@@ -1,0 +1,33 @@
+# Every target sets up what it needs in ./.venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.core
+	$(BIN)/sparsecore bench $(FILE)
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv/.core: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q "pip>=25.1"
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.dev: .venv/.core
+	$(BIN)/pip install -q -e ".[conformance,plot]" --group dev
+	touch $@
+
+.venv/.bench: .venv/.core
+	$(BIN)/pip install -q --group bench
+	touch $@

@@ -1,0 +1,44 @@
+"""Set-up shared by the tests and the doctests."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import sparsecore as sc
+from sparsecore import _registry, _threads
+
+# A first call may compile, so no deadline; derandomized, so a failure always repeats.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _doctest_names(doctest_namespace):
+    doctest_namespace.update(np=np, sc=sc)
+
+
+@pytest.fixture(autouse=True)
+def _restore_process_state():
+    registered, threads = dict(_registry._registered), _threads._chosen
+    yield
+    for name in _registry._registered.keys() - registered.keys():
+        del _registry._registered[name]
+        _registry._loaded.pop(name, None)
+    _threads._chosen = threads
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "SPARSECORE_DATA" not in os.environ:
+        pytest.skip("SPARSECORE_DATA does not name the data folder")
+    return Path(os.environ["SPARSECORE_DATA"])

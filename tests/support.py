@@ -1,0 +1,75 @@
+"""Inputs and helpers that several test files use."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+from hypothesis import strategies as st
+
+import sparsecore as sc
+
+ROOT = Path(__file__).parent.parent
+DTYPES = ["float32", "float64", "complex64", "complex128"]
+
+
+def whole_numbers(rng, shape, dtype="float64"):
+    """Small integers: every order of summation gives the same result, so tests can compare exactly."""
+    values = rng.integers(-3, 4, shape)
+    return (values + 1j * rng.integers(-3, 4, shape) if np.dtype(dtype).kind == "c" else values).astype(dtype)
+
+
+def random_data(rng, shape, nnz, dtype="float64"):
+    """Unsorted rows, with duplicates and stored zeros."""
+    nnz = nnz if min(shape) else 0
+    rows = np.sort(rng.integers(0, max(shape[0], 1), nnz))
+    indices = rng.integers(0, max(shape[1], 1), nnz)
+    return sc.CsrData(np.searchsorted(rows, np.arange(shape[0] + 1)), indices, whole_numbers(rng, nnz, dtype), shape)
+
+
+def random_tensor(seed, shape, nnz, dtype="float64", backend="numpy"):
+    return sc.CsrTensor.from_data(random_data(np.random.default_rng(seed), shape, nnz, dtype), backend)
+
+
+@st.composite
+def matrices(draw, shape, dtype):
+    columns = st.lists(st.integers(0, shape[1] - 1), max_size=7) if shape[1] else st.just([])
+    rows = draw(st.lists(columns, min_size=shape[0], max_size=shape[0]))
+    indices = [column for row in rows for column in row]
+    values = whole_numbers(np.random.default_rng(draw(st.integers(0, 99))), len(indices), dtype)
+    return sc.CsrData(np.cumsum([0, *map(len, rows)]), indices, values, shape)
+
+
+def summed(tensor):
+    """The dense matrix that a tensor stands for, without using any kernel."""
+    data = tensor.to_data()
+    dense = np.zeros(data.shape, data.values.dtype)
+    np.add.at(dense, (np.repeat(np.arange(data.shape[0]), np.diff(data.indptr)), data.indices), data.values)
+    return dense
+
+
+def assert_same(got, expected):
+    """Exact equality of arrays, or of tensors entry by entry."""
+    if isinstance(expected, sc.CsrTensor):
+        got, expected = got.to_data(), expected.to_data()
+        assert got.shape == expected.shape
+        np.testing.assert_array_equal(got.indptr, expected.indptr)
+        np.testing.assert_array_equal(got.indices, expected.indices)
+        got, expected = got.values, expected.values
+    np.testing.assert_array_equal(got, expected, strict=True)
+
+
+def run_python(code, cwd=None, **environment):
+    """Run a script in a new interpreter and return what it prints."""
+    result = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env={**os.environ, **environment},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()

@@ -1,0 +1,40 @@
+"""Properties of the source tree."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+PACKAGES = {
+    "sparsecore": ROOT / "sparsecore",
+    "sparsecore_backends": ROOT / "backends/sparsecore_backends",
+    "sparsecore_conformance": ROOT / "conformance/sparsecore_conformance",
+}
+FORBIDDEN = {
+    "sparsecore": {"sparsecore_backends", "sparsecore_conformance", "numba", "torch", "cupy", "pytest"},
+    "sparsecore_backends": {"sparsecore_conformance", "pytest"},
+    "sparsecore_conformance": {"sparsecore_backends", "numba", "torch", "cupy"},
+}
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level == 0:
+            yield node.module.partition(".")[0]
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_imports_run_one_way(package):
+    paths = list(PACKAGES[package].rglob("*.py"))
+    assert paths
+    assert {(path.name, name) for path in paths for name in imported_by(path) if name in FORBIDDEN[package]} == set()
+
+
+def test_mypy_infers_the_array_type_from_the_backend():
+    command = [sys.executable, "-m", "mypy", "tests/typing/inference.py"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout

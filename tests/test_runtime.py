@@ -1,0 +1,106 @@
+"""Threads, forks, imports and the kernel cache."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+import pytest
+from support import assert_same, random_tensor, run_python
+
+import sparsecore as sc
+
+PRODUCT = """
+import numpy as np, sparsecore as sc
+def product():
+    A = sc.CsrTensor.from_csr(np.arange(0, 200_001, 20), np.arange(200_000) % 10_000, None, (10_000, 10_000))
+    return (A @ np.ones((10_000, 8))).sum()
+"""
+linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, or forks")
+two_cores = pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two cores")
+
+
+def test_importing_loads_no_heavy_library():
+    loaded = run_python("import sys, sparsecore; print(*sys.modules)").split()
+    assert not {"numba", "torch", "cupy", "pytest", "scipy", "sparsecore_backends"} & set(loaded)
+
+
+def test_threads_can_share_one_fresh_tensor():
+    x = np.ones((3000, 16))
+
+    def work(a):
+        return a @ x, a.transpose_matmul(x), (a @ a).values, (a + a.T).values
+
+    expected, shared = work(random_tensor(0, (3000, 3000), 40_000)), random_tensor(0, (3000, 3000), 40_000)
+    with ThreadPoolExecutor(8) as pool:
+        for results in pool.map(work, [shared] * 16):
+            for got, wanted in zip(results, expected, strict=True):
+                assert_same(got, wanted)
+
+
+def test_the_workqueue_pool_is_never_entered_twice():
+    script = "import concurrent.futures as f\nprint({*f.ThreadPoolExecutor(4).map(lambda _: int(big()), range(40))})"
+    big = PRODUCT.replace("product", "big").replace("(10_000, 8)", "(10_000, 64)")
+    assert run_python(big + script, NUMBA_THREADING_LAYER="workqueue") == "{12800000}"
+
+
+@linux
+def test_a_forked_child_can_multiply_after_its_parent():
+    script = "import os\nproduct()\nif os.fork() == 0:\n    print(product(), flush=True); os._exit(0)\nos.wait()"
+    assert run_python(PRODUCT + script) == "1600000.0"
+
+
+@linux
+def test_a_child_may_be_the_first_to_import_sparsecore():
+    script = f"""
+        import os, numba
+        numba.get_num_threads()
+        if os.fork() == 0:
+            exec({PRODUCT!r}); print(product(), flush=True); os._exit(0)
+        os.wait()
+    """
+    assert run_python(script) == "1600000.0"
+
+
+@linux
+@two_cores
+@pytest.mark.parametrize(
+    ("setup", "limit", "parallel"),
+    [("", "2", True), ("", "1", False), ("sc.set_num_threads(1)", "2", False), ("sc.set_num_threads(2)", "1", True)],
+)
+def test_thread_limits_decide_whether_workers_start(setup, limit, parallel):
+    script = f"{setup}\nproduct()\nimport os; print(len(os.listdir('/proc/self/task')))"
+    threads = run_python(PRODUCT + script, OMP_NUM_THREADS=limit, OPENBLAS_NUM_THREADS="1")
+    assert (int(threads) > 1) == parallel
+
+
+@two_cores
+def test_numba_thread_count_is_left_alone():
+    script = "import numba; numba.set_num_threads(1); product(); print(numba.get_num_threads())"
+    assert run_python(PRODUCT + script) == "1"
+
+
+@pytest.mark.parametrize(("count", "error"), [(0, ValueError), (1.5, TypeError)])
+def test_a_bad_thread_count_is_refused(count, error):
+    with pytest.raises(error, match="set_num_threads"):
+        sc.set_num_threads(count)
+
+
+def test_a_second_process_compiles_nothing(tmp_path):
+    options = {"NUMBA_CACHE_DIR": os.fspath(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    first, second = (run_python(PRODUCT + "product()", **options) for _ in range(2))
+    assert "data saved" in first
+    assert "data loaded" in second
+    assert "data saved" not in second
+
+
+def test_kernels_run_with_nowhere_to_cache():
+    # Permissions do not stop root, so make every directory look read-only to Numba's probe.
+    script = """
+import tempfile
+def refuse(*args, **kwargs): raise PermissionError("read-only file system")
+tempfile.TemporaryFile = refuse
+print(product())
+"""
+    assert run_python(PRODUCT + script, NUMBA_DEBUG_CACHE="1") == "1600000.0"
