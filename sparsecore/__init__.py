@@ -1,5 +1,6 @@
 """Sparse linear algebra with one contract across array libraries."""
 
+from ._checked import checked
 from ._data import CsrData
 from ._errors import (
     BackendError,
@@ -36,13 +37,15 @@ __all__ = [
     "SparseOps",
     "UnsupportedError",
     "available_backends",
+    "checked",
     "get_backend",
     "load",
     "register_backend",
     "set_num_threads",
 ]
 
-# Pickles and tracebacks then name the public path, which leaves the private modules free to move.
+# Tracebacks then show the public path.
 for _name in __all__:
-    globals()[_name].__module__ = __name__
+    if _name.endswith("Error"):
+        globals()[_name].__module__ = __name__
 del _name

@@ -27,7 +27,7 @@ def prepare(op: str, left: Structure, right: Structure) -> CsrAddition[Any, Any]
 def _check_plan(op: str, plan: CsrAddition[Any, Any], left: Structure, right: Structure) -> None:
     _check(op, left, right)
     if not isinstance(plan, CsrAddition):
-        raise DTypeError(f"{op}: plan must come from add_prepare; got a {type_name(plan)}.")
+        raise DTypeError(f"{op}: plan must come from add_prepare; got {type_name(plan)}.")
     for side, structure, handle in (("left", left, plan.left), ("right", right, plan.right)):
         if not structure.has_pattern_of(handle):
             raise ShapeError(

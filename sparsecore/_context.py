@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -73,7 +74,7 @@ class Context:
         elif name is None:
             name = next((name for own, name in self.names.items() if type(own) is type(dtype) and own == dtype), None)
         if name not in self.dtypes:
-            raise DTypeError(f"{op}: {self._supported()}; got {dtype!r}.")
+            raise DTypeError(f"{op}: {self._supported()}; got {dtype!r}. Name one of those as dtype=.")
         return self.dtypes[name]
 
     def _supported(self) -> str:
@@ -94,7 +95,7 @@ class Context:
             error = BackendError if is_array(array) else DTypeError
             raise error(
                 f"{op}: A is on backend {self.backend.name!r}, so {name} must be one of its dense arrays "
-                f"({self.array_type.__name__}); got a {type_name(array)}. Convert one of them first."
+                f"({self.array_type.__name__}); got {type_name(array)}. Convert one of them first."
             )
         if isinstance(array, np.ma.MaskedArray):
             raise DTypeError(f"{op}: {name} is a masked array, whose mask would be lost. Pass {name}.filled(0).")
@@ -109,7 +110,7 @@ class Context:
             if own is not None:
                 name = own if name is None else promote_names(name, own)
             elif not xp.isdtype(array.dtype, ("integral", "bool")):
-                raise DTypeError(f"{op}: {self._supported()}; got an operand of dtype {array.dtype}.")
+                raise DTypeError(f"{op}: {self._supported()}; got an operand of dtype {array.dtype}. Cast it.")
         if name is None:
             name = self.names[default]
         if complex_:
@@ -122,6 +123,8 @@ class Context:
 
 # By identity, as a backend need not be hashable. A context keeps its backend alive, so ids stay unique.
 _contexts: weakref.WeakValueDictionary[int, Context] = weakref.WeakValueDictionary()
+# The latest few outlive their tensors, so that a loop of short-lived tensors does not rebuild them.
+_recent: collections.deque[Context] = collections.deque(maxlen=16)
 
 
 def context_of(backend: AnyBackend | str) -> Context:
@@ -130,6 +133,7 @@ def context_of(backend: AnyBackend | str) -> Context:
     context = _contexts.get(id(backend))
     if context is None:
         context = _contexts[id(backend)] = Context(require_backend(backend))
+        _recent.append(context)
     return context
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._dtypes import index_dtype
 from ._errors import DTypeError, FormatError
 from ._index_checks import as_shape, check_compressed, host_array, signed_indices
+from ._pickling import by_public_name
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
@@ -73,4 +74,4 @@ class CsrData:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, so that whatever is loaded is validated again.
-        return type(self), (self.indptr, self.indices, self.values, self.shape, self.index_base)
+        return by_public_name("CsrData", self.indptr, self.indices, self.values, self.shape, self.index_base)

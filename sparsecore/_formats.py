@@ -22,7 +22,7 @@ def _zero_based(array: Array, base: int) -> Array:
 
 def from_data(inputs: Inputs, data: CsrData) -> Parts:
     if not isinstance(data, CsrData):
-        raise DTypeError(f"{inputs.op}: expected a CsrData; got a {type(data).__name__}.")
+        raise DTypeError(f"{inputs.op}: expected a CsrData; got {type(data).__name__}.")
     if inputs.dtype is not None:
         return from_csr(inputs, data.indptr, data.indices, data.values, data.shape, data.index_base)
     backend = inputs.context.backend
@@ -43,7 +43,8 @@ def from_csr(
     indptr, indices = inputs.indices("indptr", indptr), inputs.indices("indices", indices)
     check_compressed(inputs.op, inputs.xp, indptr, indices, shape, base, axes)
     values = inputs.values(values, indices.shape[0])
-    return from_indices(inputs.context, _zero_based(indptr, base), _zero_based(indices, base), shape), values
+    # Subtracting copies, even when the base is 0: the caller keeps no way to write the pattern.
+    return from_indices(inputs.context, indptr - int(base), indices - int(base), shape), values
 
 
 def from_csc(inputs: Inputs, indptr: Any, indices: Any, values: Any, shape: Any, base: int) -> Parts:
@@ -61,8 +62,10 @@ def _block_plan(inputs: Inputs, indptr: Array, indices: Array, shape: Shape, blo
     columns = as_int64(xp, xp.take(indices, blocks))[:, None] * width + across
     row_step, column_step = (width, 1) if order == "C" else (1, height)
     sources = (blocks * (height * width) + rows % height * row_step)[:, None] + across * column_step
-    indptr = _entries.offsets_of(xp, lengths * width)
-    return Remap(from_indices(inputs.context, indptr, xp.reshape(columns, (-1,)), shape), xp.reshape(sources, (-1,)))
+    structure = from_indices(
+        inputs.context, _entries.offsets_of(xp, lengths * width), xp.reshape(columns, (-1,)), shape
+    )
+    return Remap(structure, structure.nnz, xp.reshape(sources, (-1,)))
 
 
 def from_bsr(inputs: Inputs, indptr: Any, indices: Any, blocks: Any, shape: Any, order: str, base: int) -> Parts:
@@ -82,13 +85,14 @@ def from_bsr(inputs: Inputs, indptr: Any, indices: Any, blocks: Any, shape: Any,
     grid = (shape[0] // block[0], shape[1] // block[1])
     check_compressed(op, inputs.xp, indptr, indices, grid, base, ("block rows", "block columns"))
     plan = _block_plan(inputs, _zero_based(indptr, base), _zero_based(indices, base), shape, block, order)
-    return plan.apply(inputs.xp.reshape(blocks, (*blocks.shape[:-3], plan.taken)))
+    return plan.apply(inputs.xp.reshape(blocks, (*blocks.shape[:-3], plan.given)))
 
 
 def coordinate_plan(inputs: Inputs, rows: Any, cols: Any, shape: Any, base: int, sum_duplicates: bool) -> Remap:
     op = inputs.op
     shape = as_shape(op, shape)
     check_index_base(op, base)
+    check_choice(op, "sum_duplicates", sum_duplicates, (True, False))
     rows, cols = inputs.indices("rows", rows), inputs.indices("cols", cols)
     if rows.shape != cols.shape:
         raise FormatError(f"{op}: rows has {rows.shape[0]} entries, so cols must too; got {cols.shape[0]}.")
@@ -101,7 +105,7 @@ def coordinate_plan(inputs: Inputs, rows: Any, cols: Any, shape: Any, base: int,
 
 def from_coo(inputs: Inputs, rows: Any, cols: Any, values: Any, shape: Any, base: int, sum_duplicates: bool) -> Parts:
     plan = coordinate_plan(inputs, rows, cols, shape, base, sum_duplicates)
-    return plan.apply(inputs.values(values, plan.taken))
+    return plan.apply(inputs.values(values, plan.given))
 
 
 def _nonzero_plan(inputs: Inputs, dense: Array) -> Remap:
@@ -110,7 +114,7 @@ def _nonzero_plan(inputs: Inputs, dense: Array) -> Remap:
     stored = dense != 0
     rows, columns = xp.nonzero(xp.any(stored, axis=tuple(range(dense.ndim - 2))) if dense.ndim > 2 else stored)
     structure = from_indices(inputs.context, _entries.row_offsets(xp, rows, shape[0]), columns, shape)
-    return Remap(structure, as_int64(xp, rows) * shape[1] + as_int64(xp, columns))
+    return Remap(structure, shape[0] * shape[1], as_int64(xp, rows) * shape[1] + as_int64(xp, columns))
 
 
 def from_dense(inputs: Inputs, dense: Any) -> Parts:

@@ -24,7 +24,7 @@ def as_shape(op: str, shape: Any) -> Shape:
 
 
 def check_choice(op: str, name: str, value: object, choices: tuple[object, ...]) -> None:
-    if not isinstance(value, str | int | np.integer | None) or value not in choices:
+    if not isinstance(value, str | int | np.integer | np.bool | None) or value not in choices:
         raise OptionError(f"{op}: {name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 

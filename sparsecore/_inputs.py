@@ -15,7 +15,7 @@ from ._registry import AnyBackend
 from ._remap import conjugate, transpose
 from ._structure import Parts
 from ._typing import Array, Device, Operation
-from ._values import cast, default_float, exact_floats
+from ._values import cast, default_float, exact_floats, rounding_error
 
 
 class Inputs:
@@ -62,8 +62,13 @@ class Inputs:
             return self._placed(array)
         host = host_array(self.op, name, array)
         if host.dtype.kind not in "biufc":
-            got = type_name(array) if host.ndim == 0 else f"array of dtype {host.dtype}"
-            raise DTypeError(f"{self.op}: {name} must be an array of numbers of at most 64 bits; got a {got}.")
+            got = type_name(array) if host.ndim == 0 else f"dtype {host.dtype}"
+            raise DTypeError(f"{self.op}: {name} must be an array of numbers of at most 64 bits; got {got}.")
+        if self.dtype is None and not is_array(array) and host.dtype.kind in "fc" and (abs(host) >= 2**53).any():
+            # NumPy has already rounded any integers that shared a list with floats or did not fit int64.
+            for number in np.asarray(array, object).flat:
+                if isinstance(number, int) and float(number) != number:
+                    raise rounding_error(self.op, number, host.dtype)
         return self.context.backend.from_host(host, self.device)
 
     def indices(self, name: str, array: Any) -> Array:

@@ -73,7 +73,7 @@ class Backend(Protocol[A, H]):
         """
 
     def csr_from_indices(self, indptr: A, indices: A, shape: tuple[int, int], /) -> H:
-        """Return a handle without values that owns a copy of these validated, zero-based arrays."""
+        """Return a handle without values for validated, zero-based arrays, which nobody writes afterwards."""
 
     def csr_indices(self, handle: H, /) -> tuple[A, A]:
         """Return `(indptr, indices)` on the handle's device, as read-only views or copies."""

@@ -13,7 +13,11 @@ from ._protocol import SparseOps
 AnyBackend: TypeAlias = SparseOps[Any, Any]
 Factory: TypeAlias = Callable[[], AnyBackend]
 
-BUILT_IN = {"reference": "sparsecore_backends:ReferenceBackend", "numpy": "sparsecore_backends:NumpyBackend"}
+BUILT_IN = {
+    "reference": "sparsecore_backends:ReferenceBackend",
+    "numpy": "sparsecore_backends:NumpyBackend",
+    "scipy": "sparsecore_backends:ScipyBackend",
+}
 _MEMBERS = [name for name in dir(SparseOps) if not name.startswith("_")]
 
 _registered: dict[str, Factory] = {}
@@ -24,7 +28,7 @@ _loaded: dict[str, AnyBackend] = {}
 def _plugins() -> dict[str, str]:
     from importlib.metadata import entry_points
 
-    return {point.name: f"{point.module}:{point.attr}" for point in entry_points(group="sparsecore.backends")}
+    return {point.name: point.value for point in entry_points(group="sparsecore.backends")}
 
 
 def backend_names() -> list[str]:
@@ -37,7 +41,7 @@ def require_backend(candidate: Any) -> AnyBackend:
         raise BackendError(f"A backend is an instance; got a class. Pass {candidate.__name__}().")
     if missing := [name for name in _MEMBERS if not hasattr(candidate, name)]:
         raise BackendError(
-            f"Expected a backend or a backend's name; got a {type(candidate).__name__}, which lacks "
+            f"Expected a backend or a backend's name; got {type(candidate).__name__}, which lacks "
             f"{', '.join(missing[:6])}{', ...' if len(missing) > 6 else ''}."
         )
     backend: AnyBackend = candidate

@@ -6,24 +6,24 @@ from typing import NamedTuple
 
 from . import _entries, _primitives
 from ._context import Context
+from ._errors import ShapeError
 from ._structure import Parts, Structure, coordinates, from_indices, is_canonical, transposed
 from ._typing import Array, Shape
 
 
 class Remap(NamedTuple):
-    """The values on `structure` are the old ones at `sources`, summed into `slots`. None skips a step."""
+    """Of `given` old values, those at `sources` are summed into `slots` of `structure`. None skips a step."""
 
     structure: Structure
+    given: int
     sources: Array | None = None
     slots: Array | None = None
 
-    @property
-    def taken(self) -> int:
-        """How many old values are used."""
-        return self.structure.nnz if self.slots is None else int(self.slots.shape[0])
-
     def apply(self, values: Array) -> Parts:
         context = self.structure.context
+        if values.shape[-1] != self.given:
+            # The caller shares the values, and NumPy lets them be reshaped in place.
+            raise ShapeError(f"The pattern has {self.given} entries, but its values now have shape {values.shape}.")
         if self.sources is not None:
             values = context.call(_primitives.take, values, self.sources)
         if self.slots is not None:
@@ -35,9 +35,9 @@ def merged(context: Context, rows: Array, columns: Array, shape: Shape) -> Remap
     """Sort validated coordinates and merge their duplicates."""
     if sort := context.optional("csr_sort_coordinates"):
         handle, order, slots = sort(rows, columns, shape)
-        return Remap(Structure(context, handle, rows.device), order, slots)
+        return Remap(Structure(context, handle, rows.device), rows.shape[0], order, slots)
     merge = _entries.merge_coordinates(context.xp, rows, columns, shape)
-    return Remap(from_indices(context, merge.indptr, merge.indices, shape), merge.order, merge.slots)
+    return Remap(from_indices(context, merge.indptr, merge.indices, shape), rows.shape[0], merge.order, merge.slots)
 
 
 def grouped(context: Context, rows: Array, columns: Array, shape: Shape) -> Remap:
@@ -45,7 +45,7 @@ def grouped(context: Context, rows: Array, columns: Array, shape: Shape) -> Rema
     xp = context.xp
     order = xp.argsort(rows, stable=True)
     indptr = _entries.row_offsets(xp, xp.take(rows, order), shape[0])
-    return Remap(from_indices(context, indptr, xp.take(columns, order), shape), order)
+    return Remap(from_indices(context, indptr, xp.take(columns, order), shape), rows.shape[0], order)
 
 
 def _coalesced(structure: Structure) -> Remap:
@@ -59,7 +59,8 @@ def coalesce(structure: Structure, values: Array) -> Parts:
 
 
 def transpose(structure: Structure, values: Array) -> Parts:
-    return Remap(*structure.cached(transposed)).apply(values)
+    result, permutation = structure.cached(transposed)
+    return Remap(result, structure.nnz, permutation).apply(values)
 
 
 def conjugate(context: Context, values: Array) -> Array:

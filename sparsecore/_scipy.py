@@ -22,7 +22,7 @@ def from_scipy(inputs: Inputs, matrix: Any) -> Parts:
     import scipy.sparse
 
     if not scipy.sparse.issparse(matrix):
-        raise DTypeError(f"{inputs.op}: expected a scipy.sparse array or matrix; got a {type_name(matrix)}.")
+        raise DTypeError(f"{inputs.op}: expected a scipy.sparse array or matrix; got {type_name(matrix)}.")
     source: Any = matrix
     if source.ndim != 2:
         raise ShapeError(f"{inputs.op}: expected a 2-D matrix; got shape {source.shape}.")
@@ -33,6 +33,11 @@ def from_scipy(inputs: Inputs, matrix: Any) -> Parts:
         return coalesce(*_formats.from_csc(inputs, source.indptr, source.indices, source.data, source.shape, 0))
     if source.format == "bsr":
         return coalesce(*_formats.from_bsr(inputs, source.indptr, source.indices, source.data, source.shape, "C", 0))
+    if source.format == "dia":
+        # SciPy's conversion drops the stored zeros, so convert the positions of the values instead.
+        places = np.arange(1, source.data.size + 1).reshape(source.data.shape)
+        coo = scipy.sparse.dia_array((places, source.offsets), source.shape).tocoo()
+        return _formats.from_coo(inputs, coo.row, coo.col, source.data.ravel()[coo.data - 1], coo.shape, 0, True)
     coo = source.tocoo(copy=False)
     return _formats.from_coo(inputs, coo.row, coo.col, coo.data, coo.shape, 0, True)
 

@@ -39,7 +39,7 @@ def assemble(parts: Parts) -> CsrTensor[Any]:
 def parts_of(op: str, name: str, tensor: object) -> Parts:
     if not isinstance(tensor, CsrTensor):
         raise DTypeError(
-            f"{op}: {name} must be a CsrTensor; got a {type_name(tensor)}. "
+            f"{op}: {name} must be a CsrTensor; got {type_name(tensor)}. "
             "Convert it with from_dense, from_scipy or from_native."
         )
     return tensor._structure, tensor._values
@@ -534,7 +534,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[0.0, 1.0]]).gather(np.array([[7.0, 8.0]]))
         array([8.])
         """
-        values: A = _elementwise.gather("gather", *self._parts, dense)
+        values: A = _elementwise.gather(*self._parts, dense)
         return values
 
     def mul_dense(self: CsrTensor[SparseOps[A, P]], dense: A) -> CsrTensor[B_co]:
@@ -577,7 +577,9 @@ class CsrTensor(Generic[B_co]):
         return assemble((self._structure, -self._values))
 
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
-        raise DTypeError("A CsrTensor never becomes dense implicitly. Use A.to_dense(), or A.values for its entries.")
+        raise DTypeError(
+            "A CsrTensor never becomes dense implicitly. Use A.to_dense(), or A.to_scipy() to mix it with SciPy's."
+        )
 
     def __bool__(self) -> NoReturn:
         raise DTypeError("The truth value of a CsrTensor is ambiguous. Test A.nnz, or A.values.")
@@ -612,8 +614,10 @@ def _checked_values(op: str, structure: Structure, values: Array) -> Array:
 
 
 def _dense_sum(other: object) -> DTypeError:
+    if hasattr(other, "nnz"):
+        return DTypeError(f"Only a CsrTensor can be added to one; got {type_name(other)}. Convert it with from_scipy.")
     return DTypeError(
-        f"Adding a {type_name(other)} to a CsrTensor would make it dense. Use A.scatter_add() + x for "
+        f"Adding {type_name(other)} to a CsrTensor would make it dense. Use A.scatter_add() + x for "
         "that, or A.with_values(A.values + x) to change the stored entries alone."
     )
 

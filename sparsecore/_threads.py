@@ -1,7 +1,9 @@
 """How many threads the CPU kernels may use."""
 
+import contextlib
 import operator
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from ._errors import DTypeError, OptionError
@@ -56,6 +58,17 @@ def set_num_threads(count: int, /) -> None:
     if count < 1:
         raise OptionError(f"set_num_threads: expected at least 1 thread; got {count}.")
     _chosen = count
+
+
+@contextlib.contextmanager
+def limited(count: int | None) -> Iterator[None]:
+    """Apply `set_num_threads` for a while. None changes nothing."""
+    global _chosen
+    previous, _chosen = _chosen, count or _chosen
+    try:
+        yield
+    finally:
+        _chosen = previous
 
 
 def thread_limit(available: int, library_limit: int | None) -> int:

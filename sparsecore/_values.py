@@ -11,6 +11,10 @@ def default_float(xp: Namespace) -> DType:
     return xp.asarray(0.0).dtype
 
 
+def rounding_error(op: str, integer: int, dtype: DType) -> DTypeError:
+    return DTypeError(f"{op}: the integer {integer} would be rounded in {dtype}. Pass dtype= to accept that.")
+
+
 def exact_floats(op: str, xp: Namespace, integers: Array, dtype: DType) -> Array:
     """Cast integers or booleans to a real `dtype` that holds each of them exactly."""
     floats = xp.astype(integers, dtype)
@@ -21,7 +25,7 @@ def exact_floats(op: str, xp: Namespace, integers: Array, dtype: DType) -> Array
     rounded = overflows | (xp.astype(xp.where(overflows, xp.zeros_like(floats), floats), integers.dtype) != integers)
     if bool(xp.any(rounded)):
         value = int(xp.reshape(integers, (-1,))[first_true(xp, xp.reshape(rounded, (-1,)))])
-        raise DTypeError(f"{op}: the integer {value} would be rounded in {dtype}. Pass dtype= to accept that.")
+        raise rounding_error(op, value, dtype)
     return floats
 
 

@@ -93,7 +93,7 @@ def test_bad_construction(call, error, message):
         (lambda a: a @ np.array(1.0), sc.ShapeError, "3 rows"),
         (lambda a: a.transpose_matmul(np.ones(3)), sc.ShapeError, "A.T is 3x2"),
         (lambda a: np.ones((4, 3)) @ a, sc.ShapeError, "needs 2 columns"),
-        (lambda a: a @ [1.0, 2.0, 3.0], sc.DTypeError, "got a list"),
+        (lambda a: a @ [1.0, 2.0, 3.0], sc.DTypeError, "got list"),
         (lambda a: a @ np.array(["a"] * 3), sc.DTypeError, "U1"),
         (lambda a: a @ np.ma.ones(3), sc.DTypeError, "mask"),
         (lambda a: a @ a, sc.ShapeError, "inner sizes, 3 and 2"),
@@ -149,3 +149,16 @@ def test_unpickled_data_is_validated_again():
     stored = pickle.dumps(sc.CsrData([0, 1], [77], [1.0], (1, 99)))
     with pytest.raises(sc.FormatError, match="is 120"):
         pickle.loads(stored.replace(np.int32(77).tobytes(), np.int32(120).tobytes()))
+
+
+def test_values_reshaped_behind_our_back_are_noticed():
+    values = np.ones(6000)
+    a = random_tensor(0, (90, 90), 6000).with_values(values)
+    values.resize((2, 3000), refcheck=False)
+    with pytest.raises(sc.ShapeError, match="6000 entries"):
+        a.transpose()
+
+
+def test_an_integer_that_numpy_would_round_inside_a_list_is_refused():
+    with pytest.raises(sc.DTypeError, match="would be rounded"):
+        T.from_dense([[2**63 + 1, -1]])

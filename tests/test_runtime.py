@@ -104,3 +104,10 @@ tempfile.TemporaryFile = refuse
 print(product())
 """
     assert run_python(PRODUCT + script, NUMBA_DEBUG_CACHE="1") == "1600000.0"
+
+
+def test_a_damaged_cache_file_is_ignored(tmp_path):
+    run_python(PRODUCT + "product()", NUMBA_CACHE_DIR=os.fspath(tmp_path))
+    for path in tmp_path.rglob("*.nbc"):
+        path.write_bytes(b"")
+    assert run_python(PRODUCT + "print(product())", NUMBA_CACHE_DIR=os.fspath(tmp_path)) == "1600000.0"

@@ -120,3 +120,19 @@ def test_an_unaligned_operand_is_read_correctly():
     x = np.ndarray((3, 4), np.float64, bytearray(97), 1)
     x[:] = 2
     assert (T.from_dense([[1.0, 0, 2]]) @ x).tolist() == [[6] * 4]
+
+
+def test_an_integer_operand_is_gathered_before_it_is_cast():
+    n = 300_000
+    a = T.from_coo([0, n - 1], [7, n - 1], [1.0, 2.0], (n, n))
+    assert a.mul_dense(np.broadcast_to(np.arange(n), (n, n))).values.tolist() == [7, 2 * (n - 1)]
+
+
+@pytest.mark.parametrize("backend", ["reference", "numpy", "scipy"])
+def test_adding_keeps_a_complex_infinity(backend):
+    a, b = (T.from_dense([[value]], backend=backend) for value in (complex(np.inf, 1), 1j))
+    assert ((a + b).values.tolist(), (b - a).values.tolist()) == ([complex(np.inf, 2)], [complex(-np.inf, 0)])
+
+
+def test_from_scipy_keeps_the_stored_zeros_of_a_diagonal_format():
+    assert T.from_scipy(scipy.sparse.dia_array(([[1.0, 0, 3]], [0]), (3, 3))).values.tolist() == [1, 0, 3]

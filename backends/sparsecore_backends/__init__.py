@@ -7,10 +7,16 @@ if TYPE_CHECKING:
     from ._array_api import ArrayApiOps
     from ._numpy import NumpyBackend
     from ._reference import ReferenceBackend
+    from ._scipy import ScipyBackend
 
-__all__ = ["ArrayApiOps", "NumpyBackend", "ReferenceBackend"]
+__all__ = ["ArrayApiOps", "NumpyBackend", "ReferenceBackend", "ScipyBackend"]
 
-_MODULES = {"ArrayApiOps": "_array_api", "NumpyBackend": "_numpy", "ReferenceBackend": "_reference"}
+_MODULES = {
+    "ArrayApiOps": "_array_api",
+    "NumpyBackend": "_numpy",
+    "ReferenceBackend": "_reference",
+    "ScipyBackend": "_scipy",
+}
 
 
 def __getattr__(name: str) -> object:

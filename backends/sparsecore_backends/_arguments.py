@@ -83,14 +83,13 @@ class ArgumentChecks(ABC, Generic[A, H]):
         return {dtype: name for dtype, name in dtype_table(self.xp).items() if name in self.dtypes}
 
     def _foreign_handle(self, handle: object) -> BackendError:
-        return BackendError(f"Backend {self.name!r} was given a handle that it did not make: a {type_name(handle)}.")
+        return BackendError(f"Backend {self.name!r} was given a handle that it did not make: {type_name(handle)}.")
 
     def _check_array(self, op: str, name: str, array: Array, device: Device, shape: tuple[int, ...] | None) -> None:
         """`shape=None` asks for any matrix."""
         if not isinstance(array, self._array_type) or isinstance(array, np.ma.MaskedArray):
             raise (BackendError if is_array(array) else DTypeError)(
-                f"{op}: on backend {self.name!r}, {name} must be a {self._array_type.__name__}; "
-                f"got a {type_name(array)}."
+                f"{op}: on backend {self.name!r}, {name} must be a {self._array_type.__name__}; got {type_name(array)}."
             )
         if array.dtype not in self._dtype_names:
             raise DTypeError(
@@ -159,7 +158,7 @@ class ArgumentChecks(ABC, Generic[A, H]):
         """Also return the coefficients, as Python numbers."""
         op = "csr_add"
         if not isinstance(plan, CsrAddition):
-            raise DTypeError(f"{op}: plan must come from csr_add_prepare; got a {type_name(plan)}.")
+            raise DTypeError(f"{op}: plan must come from csr_add_prepare; got {type_name(plan)}.")
         for handle, values, entries, side in (
             (plan.left, left_values, plan.left_entries, "left"),
             (plan.right, right_values, plan.right_entries, "right"),
@@ -204,7 +203,7 @@ class ArgumentChecks(ABC, Generic[A, H]):
         """Return the values of `data` as the backend's array, in a dtype that it supports."""
         op = "csr_from_data"
         if not isinstance(data, CsrData):
-            raise DTypeError(f"{op}: expected a CsrData; got a {type_name(data)}.")
+            raise DTypeError(f"{op}: expected a CsrData; got {type_name(data)}.")
         device = resolve_device(op, self, device)
         integers = data.values.dtype.kind in "biu"
         if not integers and data.values.dtype.name not in self.dtypes:

@@ -13,6 +13,7 @@ import numpy as np
 from sparsecore import FormatError, _entries
 from sparsecore._data import frozen
 from sparsecore._dtypes import HALF_DTYPES, INT64_MAX, as_int64, dtype_table, index_dtype
+from sparsecore._elementwise import scaled
 from sparsecore._memory import require_memory
 from sparsecore._typing import Array, Device, Namespace, Shape
 
@@ -150,7 +151,8 @@ class Kernels:
 
     def add(self, output: Pattern, left: Summand, right: Summand) -> Array:
         totals = [
-            self.scatter_reduce(side.values * side.factor, side.slots, output.nnz, "sum") for side in (left, right)
+            self.scatter_reduce(scaled(self.xp, side.values, side.factor), side.slots, output.nnz, "sum")
+            for side in (left, right)
         ]
         return totals[0] + totals[1]
 

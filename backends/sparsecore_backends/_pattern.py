@@ -39,7 +39,7 @@ class Pattern:
         return result
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class CsrHandle:
     """An opaque pattern of one backend, with the values that `csr_from_data` was given, if any."""
 

@@ -52,6 +52,11 @@ def _double(array: Values) -> Values:
     return np.asarray(array, np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
+def _scaled(value: complex, factor: complex) -> complex:
+    """As `1 + 0j`, a unit factor would turn a complex infinity into NaN."""
+    return value if factor == 1 else -value if factor == -1 else factor * value
+
+
 def _lines(cells: Iterable[Cell], values: Values) -> defaultdict[int, dict[int, list[complex]]]:
     """Map a first index to a second index to the values stored at that cell."""
     lines: defaultdict[int, dict[int, list[complex]]] = defaultdict(dict)
@@ -161,9 +166,9 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
         alpha, beta = self._check_add(plan, left_values, right_values, alpha, beta)
         totals: dict[Cell, complex] = dict.fromkeys(plan.output.cells, 0)
         for cell, value in zip(plan.left.cells, left_values.tolist(), strict=True):
-            totals[cell] += alpha * value
+            totals[cell] += _scaled(value, alpha)
         for cell, value in zip(plan.right.cells, right_values.tolist(), strict=True):
-            totals[cell] += beta * value
+            totals[cell] += _scaled(value, beta)
         return np.array(list(totals.values()), left_values.dtype)
 
     def csr_product_pattern(self, left: ReferenceHandle, right: ReferenceHandle, /) -> ReferenceHandle:
@@ -171,12 +176,12 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
         right_rows: defaultdict[int, set[int]] = defaultdict(set)
         for k, j in right.cells:
             right_rows[k].add(j)
-        longest: defaultdict[int, int] = defaultdict(int)
+        feeding: defaultdict[int, list[set[int]]] = defaultdict(list)
         for i, k in left.cells:
-            longest[i] = max(longest[i], len(right_rows[k]))
-        at_least = sum(longest.values())
+            feeding[i].append(right_rows[k])
+        at_least = sum(max(map(len, rows)) for rows in feeding.values())
         require_memory("csr_product_pattern", f"a product of {at_least} entries", 8 * at_least, host_memory())
-        cells = {(i, j) for i, k in left.cells for j in right_rows[k]}
+        cells = [(i, j) for i, rows in feeding.items() for j in set.union(*rows)]
         return ReferenceHandle((left.shape[0], right.shape[1]), tuple(sorted(cells)))
 
     @np.errstate(all="ignore")

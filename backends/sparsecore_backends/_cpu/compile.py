@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
+import pickle
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -17,10 +18,15 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from sparsecore import BackendError
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _WORD, _BYTES = cgutils.intp_t, cgutils.voidptr_t
+
+if numba.config.DISABLE_JIT:
+    raise BackendError("its kernels must be compiled, but NUMBA_DISABLE_JIT is set. Use backend='scipy'.")
 
 _compiling = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -142,8 +148,8 @@ def compile_kernel(
         try:
             dispatcher = numba.njit(entry, cache=True, **_OPTIONS)
             return _keep(dispatcher, signature)
-        # There is no writable cache directory, or the disk is full.
-        except (RuntimeError, OSError):
+        # There is no writable cache directory, the disk is full, or a cache file is damaged.
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
             return _keep(numba.njit(entry, **_OPTIONS), signature)
 
 

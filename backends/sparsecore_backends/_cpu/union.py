@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from .compile import helper
 from .launch import kernel
 from .parts import Buffer, row_share, row_span, unsigned
 
@@ -112,6 +115,12 @@ def close_gaps(
 _BLOCK_ROWS = 64
 
 
+@helper
+def _scaled(value: Any, factor: Any) -> Any:
+    """As `1 + 0j`, a unit factor would turn a complex infinity into NaN."""
+    return value if factor == 1 else -value if factor == -1 else factor * value
+
+
 @kernel(outputs=2)
 def planned_add(
     part: int,
@@ -141,11 +150,11 @@ def planned_add(
             if slot - start >= stop - start:
                 damaged[0] = 1
                 return
-            out[slot] += alpha * left_values[entry]
+            out[slot] += _scaled(left_values[entry], alpha)
         for entry in range(unsigned(right_indptr[first]), unsigned(right_indptr[block_end])):
             slot = unsigned(right_slots[entry])
             if slot - start >= stop - start:
                 damaged[0] = 1
                 return
-            out[slot] += beta * right_values[entry]
+            out[slot] += _scaled(right_values[entry], beta)
         first = block_end

@@ -1,0 +1,24 @@
+"""Pickles that name only the public API, which leaves the private modules free to move."""
+
+from __future__ import annotations
+
+import pkgutil
+from typing import Any
+
+
+class _Public:
+    """Unpickles as the attribute of `sparsecore` at this dotted path."""
+
+    def __init__(self, path: str) -> None:
+        self.path = f"sparsecore:{path}"
+
+    def __call__(self, *args: Any) -> Any:
+        return pkgutil.resolve_name(self.path)(*args)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (self.path,)
+
+
+def by_public_name(path: str, *args: Any) -> tuple[Any, ...]:
+    """Return a `__reduce__` value that calls `sparsecore.<path>(*args)`."""
+    return _Public(path), args
