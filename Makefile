@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench support
 
 demo: .venv/.core
 	$(BIN)/sparsecore bench $(FILE)
@@ -18,6 +18,12 @@ lint: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
+support: .venv/.dev
+	mkdir -p build/reports
+	for name in $$($(BIN)/sparsecore backends | awk '$$2 == "available" {print $$1}'); do \
+		$(BIN)/sparsecore-conformance $$name --report build/reports/$$name.json || exit 1; done
+	$(BIN)/python conformance/support_table.py build/reports/*.json > docs/support.md
+
 .venv/.core: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q "pip>=25.1"
@@ -26,6 +32,7 @@ bench: .venv/.bench
 
 .venv/.dev: .venv/.core
 	$(BIN)/pip install -q -e ".[conformance,plot]" --group dev
+	$(BIN)/pip install -q --no-deps -e backends/example
 	touch $@
 
 .venv/.bench: .venv/.core

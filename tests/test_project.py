@@ -1,6 +1,7 @@
 """Properties of the source tree."""
 
 import ast
+import re
 import subprocess
 import sys
 
@@ -38,3 +39,12 @@ def test_mypy_infers_the_array_type_from_the_backend():
     command = [sys.executable, "-m", "mypy", "tests/typing/inference.py"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_every_snippet_and_link_in_the_docs_works(page, tmp_path, monkeypatch):
+    text, names = page.read_text(encoding="utf-8"), {"__name__": "docs"}
+    monkeypatch.chdir(tmp_path)
+    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(compile(code, page.name, "exec"), names)
+    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []

@@ -1,0 +1,6 @@
+"""The checks. Importing this package registers them all."""
+
+from . import chains, frontend, handles, hooks, kernels, patterns, refusals, scale
+from .catalogue import CHECKS, Check
+
+__all__ = ["CHECKS", "Check", "chains", "frontend", "handles", "hooks", "kernels", "patterns", "refusals", "scale"]

@@ -1,0 +1,44 @@
+"""What a check is, and the list of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple, TypeAlias
+
+from sparsecore._registry import AnyBackend
+
+from ..probe import Probe
+
+Cases: TypeAlias = Iterable[tuple[str, Probe]]
+Generator: TypeAlias = Callable[[str, AnyBackend], Cases]
+
+
+class Check(NamedTuple):
+    """Named probes of one aspect of one operation. `cases(dtype, backend)` gives the smallest first."""
+
+    operation: str
+    aspect: str
+    rules: tuple[int, ...]
+    cases: Generator
+    dtypes: Collection[str] | None
+    """The dtypes that it runs in, if the backend declares them; None for all."""
+    needs: str | None
+    """An optional method without which it does not apply."""
+
+
+CHECKS: list[Check] = []
+
+# For what does not depend on the dtype, and for what is too slow to repeat in each.
+ONCE = ("float32",)
+# For logic that is unlikely to differ between dtypes, except between real, complex and half.
+SPREAD = ("float32", "complex128", "bfloat16")
+
+
+def check(
+    operation: str, *rules: int, aspect: str = "", dtypes: Collection[str] | None = None, needs: str | None = None
+) -> Callable[[Generator], Generator]:
+    def register(cases: Generator) -> Generator:
+        CHECKS.append(Check(operation, aspect or cases.__name__, rules, cases, dtypes, needs))
+        return cases
+
+    return register

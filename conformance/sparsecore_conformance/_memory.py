@@ -1,0 +1,52 @@
+"""The peak memory of a call, by whichever meter can see the backend's allocations."""
+
+from __future__ import annotations
+
+import re
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias
+
+from ._inputs import Target
+
+Meter: TypeAlias = Callable[[Callable[[], object]], int]
+
+_CALIBRATION_BYTES = 64 << 20
+
+
+def _traced(call: Callable[[], object]) -> int:
+    already = tracemalloc.is_tracing()
+    tracemalloc.start()
+    try:
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        call()
+        return tracemalloc.get_traced_memory()[1] - before
+    finally:
+        if not already:
+            tracemalloc.stop()
+
+
+def _resident_peak() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def _resident(call: Callable[[], object]) -> int:
+    # Linux resets the high-water mark on this request.
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _resident_peak()
+    call()
+    return _resident_peak() - before
+
+
+def find_meter(target: Target) -> Meter | None:
+    xp, device = target.ops.xp, target.own_device
+    for meter in (_traced, _resident):
+        try:
+            seen = meter(lambda: xp.ones(_CALIBRATION_BYTES // 4, dtype=xp.float32, device=device))
+        except OSError:
+            continue
+        if seen >= _CALIBRATION_BYTES // 2:
+            return meter
+    return None

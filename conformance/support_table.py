@@ -1,0 +1,40 @@
+"""Print docs/support.md from the reports of `sparsecore-conformance --report`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def cell(results: list[dict[str, Any]]) -> str:
+    for outcome, shown in (("failed", "**fails**"), ("gap", "known gap")):
+        if dtypes := sorted({result["dtype"] for result in results if result["outcome"] == outcome}):
+            return f"{shown}: {', '.join(dtypes)}"
+    return "passes" if any(result["outcome"] == "passed" for result in results) else "not run"
+
+
+def table(reports: list[dict[str, Any]]) -> str:
+    def row(title: str, cells: list[str]) -> str:
+        return f"| {' | '.join([title, *cells])} |"
+
+    def results(report: dict[str, Any], key: str, value: str) -> list[dict[str, Any]]:
+        return [result for result in report["results"] if result[key] == value]
+
+    operations = dict.fromkeys(result["operation"] for report in reports for result in report["results"])
+    dtypes = [", ".join(sorted({result["dtype"] for result in report["results"]})) for report in reports]
+    lines = [
+        row("", [f"`{report['backend']}` on {report['device']}" for report in reports]),
+        row("---", ["---"] * len(reports)),
+        row("dtypes", dtypes),
+        row("checks passed", [f"{len(results(x, 'outcome', 'passed'))} of {len(x['results'])}" for x in reports]),
+    ]
+    lines += [row(name, [cell(results(report, "operation", name)) for report in reports]) for name in operations]
+    gaps = [
+        f"- `{x['backend']}`, `{gap['id']}`: {gap['detail']}" for x in reports for gap in results(x, "outcome", "gap")
+    ]
+    return "\n".join([*lines, "", *(gaps or ["No backend declares a known gap."])])
+
+
+if __name__ == "__main__":
+    print("# Support\n\nResults of the [conformance suite](writing-a-backend.md), written by `make support`.\n")
+    print(table([json.loads(Path(path).read_text()) for path in sys.argv[1:]]))

@@ -1,0 +1,28 @@
+"""Every built-in backend, the example plugin and a bare one pass the suite, with no known gaps."""
+
+from bare_backend import Bare
+
+import sparsecore as sc
+from sparsecore_conformance import ConformanceSuite
+
+
+class TestReference(ConformanceSuite):
+    backend = "reference"
+
+
+class TestNumpy(ConformanceSuite):
+    backend = "numpy"
+    fuzz_examples = 15
+
+
+class TestScipy(ConformanceSuite):
+    backend = "scipy"
+    fuzz_examples = 10
+
+
+class TestExample(ConformanceSuite):
+    backend = sc.get_backend("example")
+
+
+class TestBare(ConformanceSuite):
+    backend = Bare()

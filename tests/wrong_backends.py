@@ -1,0 +1,325 @@
+"""Backends that are each wrong in one way. `wrong(method, rule)` replaces that method; `right` is the real one."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+
+import sparsecore as sc
+from sparsecore_backends import ScipyBackend
+
+WRONG = {}
+
+
+def wrong(method, rule, base=ScipyBackend):
+    def register(mistake):
+        def replacement(self, *arguments):
+            return mistake(self, getattr(super(kind, self), method, None), *arguments)
+
+        kind = type(mistake.__name__, (base,), {method: replacement, "name": mistake.__name__, "__module__": __name__})
+        WRONG[mistake.__name__] = kind, method, rule
+        return kind
+
+    return register
+
+
+def tensor(self, handle, values=None):
+    return sc.CsrTensor.from_parts(handle, self.csr_values(handle) if values is None else values, self)
+
+
+def rows_of(self, handle):
+    return np.repeat(np.arange(self.csr_shape(handle)[0]), np.diff(self.csr_indices(handle)[0]))
+
+
+@wrong("csr_from_data", 16)
+def sorts_its_rows(self, right, data, device):
+    order = np.lexsort((data.indices, np.repeat(np.arange(data.shape[0]), np.diff(data.indptr))))
+    return right(sc.CsrData(data.indptr, data.indices[order], data.values[order], data.shape, data.index_base), device)
+
+
+@wrong("csr_from_data", 16)
+def narrows_complex128(self, right, data, device):
+    values = data.values.astype(np.complex64).astype(complex) if data.values.dtype == complex else data.values
+    return right(dataclasses.replace(data, values=values), device)
+
+
+@wrong("csr_from_indices", 7)
+def truncates_columns_to_32_bits(self, right, indptr, indices, shape):
+    return right(indptr, indices % 2**32 if indices.dtype == np.int64 else indices, shape)
+
+
+@wrong("csr_indices", 12)
+def leaks_its_indices(self, right, handle):
+    handle.pattern.indices = np.require(handle.pattern.indices, requirements="W")
+    return handle.pattern.indptr.copy(), handle.pattern.indices
+
+
+@wrong("csr_indices", 7)
+def always_64_bit(self, right, handle):
+    return tuple(array.astype(np.int64) for array in right(handle))
+
+
+@wrong("csr_to_data", 11)
+def exports_the_stored_values(self, right, handle, values):
+    return dataclasses.replace(right(handle, values), values=self.csr_values(handle).astype(values.dtype))
+
+
+@wrong("csr_to_device", 16)
+def loses_values_on_the_move(self, right, handle, device):
+    return dataclasses.replace(right(handle, device), values=None, permutations=())
+
+
+@wrong("csr_shape", 16)
+def caps_the_columns(self, right, handle):
+    return right(handle)[0], min(right(handle)[1], 2**31 - 1)
+
+
+@wrong("csr_nnz", 16)
+def counts_cells(self, right, handle):
+    return len({*zip(rows_of(self, handle).tolist(), self.csr_indices(handle)[1].tolist(), strict=True)})
+
+
+@wrong("csr_values", 18)
+def permutes_only_once(self, right, handle):
+    return right(dataclasses.replace(handle, permutations=handle.permutations[:1]))
+
+
+@wrong("csr_validate_values", 17)
+def checks_only_the_size(self, right, handle, values):
+    right(handle, values.reshape(-1))
+
+
+@wrong("csr_validate_operand", 17)
+def ignores_the_device(self, right, handle, operand, device, shape):
+    right(handle, operand, None, shape)
+
+
+@wrong("csr_validate_operand", 17)
+def raises_a_plain_error(self, right, *arguments):
+    try:
+        right(*arguments)
+    except sc.ShapeError as error:
+        raise ValueError(str(error)) from None
+
+
+@wrong("csr_transpose_with_permutation", 18)
+def inverts_the_permutation(self, right, handle):
+    transposed, permutation = right(handle)
+    return transposed, np.argsort(permutation)
+
+
+@wrong("csr_transpose_with_permutation", 18)
+def sorts_unstably_when_long(self, right, handle):
+    transposed, permutation = right(handle)
+    rows, columns = rows_of(self, handle), self.csr_indices(handle)[1]
+    return transposed, np.lexsort((-np.arange(len(rows)), rows, columns)) if len(rows) > 64 else permutation
+
+
+@wrong("csr_transpose_with_permutation", 18)
+def caches_by_shape(self, right, handle):
+    key = self.csr_shape(handle), self.csr_nnz(handle)
+    if getattr(self, "key", None) != key:
+        self.key, self.cached = key, right(handle)
+    return self.cached
+
+
+@wrong("csr_add_prepare", 19)
+def trusts_identical_handles(self, right, a, b):
+    entries = np.arange(self.csr_nnz(a))
+    return sc.CsrAddition(a, b, a, entries, entries) if a is b else right(a, b)
+
+
+@wrong("csr_add_prepare", 7)
+def wraps_cell_numbers(self, right, a, b):
+    plan = right(a, b)
+    keys = rows_of(self, plan.output).astype(np.int32) * np.int32(min(self.csr_shape(a)[1], 2**31 - 1))
+    wrapped = self.csr_shape(a)[1] < 2**20 and (keys < 0).any()
+    return dataclasses.replace(plan, left_entries=plan.left_entries[::-1]) if wrapped else plan
+
+
+@wrong("csr_add", 4)
+def skips_a_zero_coefficient(self, right, plan, a, b, alpha, beta):
+    return right(plan, a, np.zeros_like(b) if beta == 0 else b, alpha, beta)
+
+
+@wrong("csr_add", 20)
+def conjugates_alpha(self, right, plan, a, b, alpha, beta):
+    return right(plan, a, b, alpha.conjugate(), beta)
+
+
+@wrong("csr_add", 6)
+def rounds_alpha_to_float32(self, right, plan, a, b, alpha, beta):
+    return right(plan, a, b, float(np.float32(alpha)) if isinstance(alpha, float) else alpha, beta)
+
+
+@wrong("csr_add", 5)
+def scales_in_place(self, right, plan, a, b, alpha, beta):
+    result = right(plan, a, b, alpha, beta)
+    if a.flags.writeable and a is not b:
+        a *= alpha
+    return result
+
+
+@wrong("csr_product_pattern", 3)
+def drops_cancelled_entries(self, right, a, b):
+    right(a, b)
+    left, other = (tensor(self, h).to_scipy() if h.values is not None else None for h in (a, b))
+    return right(a, b) if left is None or other is None else sc.CsrTensor.from_scipy(left @ other, backend=self).handle
+
+
+@wrong("csr_product_pattern", 21)
+def counts_terms_in_a_byte(self, right, a, b):
+    if self.csr_shape(right(a, b))[1] > 10**6:
+        return right(a, b)
+    left, other = (tensor(self, h, np.ones(self.csr_nnz(h))).to_scipy().astype(bool).astype(np.uint8) for h in (a, b))
+    return sc.CsrTensor.from_scipy(left @ other, backend=self).handle
+
+
+@wrong("csr_sampled_sparse_matmul", 22)
+def conjugates_when_both_are_flagged(self, right, p, a, x, b, y, *flags):
+    return right(p, a, x.conj() if all(flags) else x, b, y, *flags)
+
+
+@wrong("csr_sampled_sparse_matmul", 2)
+def serves_one_duplicate(self, right, p, *arguments):
+    return p.pattern.kernels.hide_shadowed(p.pattern, right(p, *arguments))
+
+
+@wrong("csr_sampled_sparse_matmul", 4)
+def treats_absent_as_zero(self, right, p, a, x, b, y, *flags):
+    return right(p, a, x, b, y, *flags) + (0 * y).sum()
+
+
+@wrong("csr_sampled_sparse_matmul", 8)
+def expands_every_term(self, right, p, a, x, b, y, *flags):
+    result = right(p, a, x, b, y, *flags)
+    np.ones(min(len(x) * len(y) // max(1, self.csr_shape(b)[0]), 10**7))
+    return result
+
+
+@wrong("csr_matmul", 4)
+def skips_stored_zeros(self, right, handle, values, rhs, transpose):
+    result = right(handle, values, rhs, transpose)
+    return np.nan_to_num(result, posinf=np.inf, neginf=-np.inf) if not values.any() else result
+
+
+@wrong("csr_matmul", 23)
+def drops_a_tail_of_one(self, right, handle, values, rhs, transpose):
+    result = right(handle, values, rhs, transpose)
+    if result.shape[1] > 64 and result.shape[1] % 64 == 1:
+        result[:, -1] = 0
+    return result
+
+
+@wrong("csr_matmul", 5)
+def ignores_fortran_order(self, right, handle, values, rhs, transpose):
+    return right(handle, values, rhs.ravel("K").reshape(rhs.shape) if rhs.flags.f_contiguous else rhs, transpose)
+
+
+@wrong("csr_matmul", 6)
+def computes_in_single(self, right, handle, values, rhs, transpose):
+    return right(handle, values.astype(np.float32).astype(float) if values.dtype == float else values, rhs, transpose)
+
+
+@wrong("csr_matmul", 6)
+def flushes_small_results(self, right, *arguments):
+    result = right(*arguments)
+    return np.where(abs(result) < 1e-15, 0, result)
+
+
+@wrong("csr_matmul", 7)
+def counts_a_row_in_16_bits(self, right, handle, values, rhs, transpose):
+    right(handle, values, rhs, transpose)
+    place = np.arange(len(values)) - self.csr_indices(handle)[0][rows_of(self, handle)]
+    return right(handle, np.where(place < 2**16, values, 0), rhs, transpose)
+
+
+@wrong("csr_matmul", 11)
+def caches_values_by_identity(self, right, handle, values, rhs, transpose):
+    if getattr(self, "seen", None) is not values:
+        self.seen, self.kept = values, values.copy()
+    return right(handle, self.kept, rhs, transpose)
+
+
+@wrong("csr_matmul", 11)
+def reuses_its_output_buffer(self, right, *arguments):
+    result = right(*arguments)
+    buffer = vars(self).setdefault("buffers", {}).setdefault((result.shape, result.dtype), result)
+    buffer[...] = result
+    return buffer
+
+
+@wrong("csr_matmul", 9)
+def varies_in_the_last_bit(self, right, handle, values, rhs, transpose, calls=itertools.count()):  # noqa: B008
+    result = right(handle, values, rhs, transpose)
+    inexact = result.dtype.kind == "f" and (values * 2 % 1).any() and np.isfinite(result).all()
+    return np.nextafter(result, np.inf) * (result != 0) if inexact and next(calls) % 2 else result
+
+
+@wrong("csr_matmul", 10)
+def promotes_mixed_dtypes(self, right, handle, values, rhs, transpose):
+    return right(handle, values, rhs.astype(values.dtype), transpose)
+
+
+@wrong("csr_sampled_matmul", 24)
+def uses_vdot(self, right, handle, lhs, rhs):
+    return right(handle, lhs.conj(), rhs)
+
+
+@wrong("csr_sampled_matmul", 8)
+def forms_the_dense_product(self, right, handle, lhs, rhs):
+    result = right(handle, lhs, rhs)
+    return result if lhs.shape[0] * rhs.shape[1] > 10**8 else self.csr_gather(handle, lhs @ rhs)
+
+
+@wrong("csr_sampled_matmul", 6)
+def accepts_float16(self, right, handle, lhs, rhs):
+    return right(handle, *(x.astype(np.float32) if x.dtype == np.float16 else x for x in (lhs, rhs)))
+
+
+@wrong("csr_gather", 10)
+def accepts_a_larger_matrix(self, right, handle, dense):
+    rows, columns = self.csr_shape(handle)
+    return right(handle, dense[:rows, :columns] if dense.ndim == 2 else dense)
+
+
+@wrong("csr_gather", 8)
+def copies_its_operand(self, right, handle, dense):
+    return right(handle, dense.copy())
+
+
+@wrong("csr_scatter_add", 2)
+def assigns_instead_of_adding(self, right, handle, values):
+    return self.csr_to_dense(handle, values)
+
+
+@wrong("csr_scatter_add", 6)
+def widens_like_bincount(self, right, handle, values):
+    return right(handle, values).astype(np.promote_types(values.dtype, float))
+
+
+@wrong("csr_to_dense", 3)
+def lets_no_zero_win(self, right, handle, values):
+    result, stored = right(handle, values), values != 0
+    result[rows_of(self, handle)[stored], self.csr_indices(handle)[1][stored]] = values[stored]
+    return result
+
+
+@wrong("csr_to_dense_backward", 4)
+def masks_by_multiplying(self, right, handle, grad):
+    return self.csr_gather(handle, grad) * right(handle, np.broadcast_to(np.ones(1, grad.dtype), grad.shape))
+
+
+@wrong("scatter_reduce", 15)
+def starts_the_maximum_at_zero(self, right, values, index, size, op):
+    return np.maximum(right(values, index, size, op), 0) if op == "max" else right(values, index, size, op)
+
+
+@wrong("from_host", 14)
+def narrows_int64(self, right, array, device):
+    return right(array.astype(np.int32) if array.dtype == np.int64 and array.ndim == 2 else array, device)
+
+
+@wrong("take_entries", 27)
+def wraps_long_index_arrays(self, right, values, index):
+    return values[index[np.arange(len(index)) % 8192]]
