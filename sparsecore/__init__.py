@@ -1,6 +1,7 @@
 """Sparse linear algebra with one contract across array libraries."""
 
 from ._checked import checked
+from ._coo import Assembler, spmm
 from ._data import CsrData
 from ._errors import (
     BackendError,
@@ -13,15 +14,17 @@ from ._errors import (
     SparseIndexError,
     UnsupportedError,
 )
-from ._io.files import load
+from ._io.files import load, save
 from ._protocol import Backend, CsrAddition, SparseOps
 from ._registry import available_backends, get_backend, register_backend
+from ._stacking import block_diag, diag, eye, hstack, vstack
 from ._tensor import CsrTensor
 from ._threads import set_num_threads
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Assembler",
     "Backend",
     "BackendError",
     "CsrAddition",
@@ -37,15 +40,23 @@ __all__ = [
     "SparseOps",
     "UnsupportedError",
     "available_backends",
+    "block_diag",
     "checked",
+    "diag",
+    "eye",
     "get_backend",
+    "hstack",
     "load",
     "register_backend",
+    "save",
     "set_num_threads",
+    "spmm",
+    "vstack",
 ]
 
-# Tracebacks then show the public path.
-for _name in __all__:
-    if _name.endswith("Error"):
-        globals()[_name].__module__ = __name__
-del _name
+# Tracebacks and pickles then name the public path. Methods follow their class, or doctest would skip them.
+for _member in (CsrTensor, *vars(CsrTensor).values(), *(globals()[name] for name in __all__ if name.endswith("Error"))):
+    _member = getattr(_member, "__func__", _member)
+    if callable(_member):
+        _member.__module__ = __name__
+del _member

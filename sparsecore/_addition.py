@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _primitives
 from ._context import type_name
-from ._elementwise import as_scalar, scale
+from ._elementwise import as_scalar
 from ._errors import DTypeError, ShapeError
 from ._operand_checks import broadcast, check_same_shape
 from ._protocol import CsrAddition
@@ -38,8 +38,13 @@ def _check_plan(op: str, plan: CsrAddition[Any, Any], left: Structure, right: St
 
 def _factor(op: str, a: Structure, values: Array, factor: Any) -> tuple[Array, complex]:
     """Split a coefficient into values and a Python number. An array one keeps its gradient this way."""
-    number = as_scalar(factor)
-    return (scale(op, a, values, factor), 1) if number is None else (values, number)
+    if (number := as_scalar(factor)) is not None:
+        return values, number
+    factor = a.context.operand(op, "a coefficient that is not a number", factor, a.device)
+    if factor.ndim != 0:
+        raise ShapeError(f"{op}: a coefficient must be a number or a 0-D array; got shape {tuple(factor.shape)}.")
+    values, factor = a.context.promote(op, values, factor)
+    return values * factor, 1
 
 
 def add_scaled(

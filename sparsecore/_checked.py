@@ -22,7 +22,7 @@ from ._registry import AnyBackend, get_backend
 from ._typing import Array, Device, Namespace, Shape
 
 # Optional methods that compute nothing, and so pass straight through.
-_UNCHECKED = ("total_memory",)
+_UNCHECKED = ("total_memory", "native_arrays", "native_matrix")
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from ._typing import Array, Device, DType
 
 if TYPE_CHECKING:
     from ._primitives import Primitive
+
+T = TypeVar("T")
 
 
 def type_name(value: object) -> str:
@@ -58,6 +60,13 @@ class Context:
 
     def call(self, primitive: Primitive, *args: Any) -> Array:
         return primitive.run(self, *args)
+
+    def eagerly(self, work: Callable[..., T], *args: Any) -> T:
+        """Run work on patterns, whose results are kept and must not belong to a transform or a trace."""
+        return work(*args)
+
+    def copy(self, array: Array) -> Array:
+        return self.xp.astype(array, array.dtype, copy=True)
 
     def require_memory(self, op: str, what: str, needed: int, device: Device) -> None:
         total = self.optional("total_memory")

@@ -1,14 +1,15 @@
-"""CSR from each input format."""
+"""CSR from each input format: a plan made from the index arrays alone, then applied to the values."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from . import _entries
 from ._data import CsrData
-from ._dtypes import as_int64
+from ._dtypes import as_int64, is_integer
 from ._errors import DTypeError, FormatError, ShapeError
-from ._index_checks import as_shape, check_choice, check_compressed, check_index_base, check_range
+from ._index_checks import as_shape, check_choice, check_compressed, check_index_base, check_range, first_true
 from ._inputs import Inputs
 from ._operand_checks import dims, oriented
 from ._remap import Remap, grouped, merged, transpose
@@ -20,79 +21,120 @@ def _zero_based(array: Array, base: int) -> Array:
     return array - 1 if base else array
 
 
-def from_data(inputs: Inputs, data: CsrData) -> Parts:
-    if not isinstance(data, CsrData):
-        raise DTypeError(f"{inputs.op}: expected a CsrData; got {type(data).__name__}.")
-    if inputs.dtype is not None:
-        return from_csr(inputs, data.indptr, data.indices, data.values, data.shape, data.index_base)
+def _flattened(inputs: Inputs, array: Array, axes: int) -> Array:
+    return inputs.xp.reshape(array, (*array.shape[:-axes], math.prod(array.shape[-axes:])))
+
+
+def _data_parts(inputs: Inputs, data: CsrData) -> Parts:
     backend = inputs.context.backend
     handle = backend.csr_from_data(data, inputs.device)
     return Structure(inputs.context, handle, inputs.device), backend.csr_values(handle)
 
 
-def from_csr(
-    inputs: Inputs,
-    indptr: Any,
-    indices: Any,
-    values: Any,
-    shape: Any,
-    base: int,
-    axes: tuple[str, str] = ("rows", "columns"),
-) -> Parts:
-    shape = as_shape(inputs.op, shape)
+def from_data(inputs: Inputs, data: CsrData) -> Parts:
+    if not isinstance(data, CsrData):
+        raise DTypeError(f"{inputs.op}: expected a CsrData; got {type(data).__name__}.")
+    if inputs.dtype is not None:
+        return from_csr(inputs, data.indptr, data.indices, data.values, data.shape, data.index_base)
+    return inputs.context.eagerly(_data_parts, inputs, data)
+
+
+def _compressed(inputs: Inputs, indptr: Any, indices: Any, shape: Shape, base: int, axes: tuple[str, str]) -> Structure:
     indptr, indices = inputs.indices("indptr", indptr), inputs.indices("indices", indices)
     check_compressed(inputs.op, inputs.xp, indptr, indices, shape, base, axes)
-    values = inputs.values(values, indices.shape[0])
     # Subtracting copies, even when the base is 0: the caller keeps no way to write the pattern.
-    return from_indices(inputs.context, indptr - int(base), indices - int(base), shape), values
+    return from_indices(inputs.context, indptr - int(base), indices - int(base), shape)
 
 
-def from_csc(inputs: Inputs, indptr: Any, indices: Any, values: Any, shape: Any, base: int) -> Parts:
+def from_csr(inputs: Inputs, indptr: Any, indices: Any, values: Any, shape: Any, base: int = 0) -> Parts:
+    shape = as_shape(inputs.op, shape)
+    structure = inputs.context.eagerly(_compressed, inputs, indptr, indices, shape, base, ("rows", "columns"))
+    return structure, inputs.values(values, structure.nnz)
+
+
+def from_csc(inputs: Inputs, indptr: Any, indices: Any, values: Any, shape: Any, base: int = 0) -> Parts:
     rows, columns = as_shape(inputs.op, shape)
-    return transpose(*from_csr(inputs, indptr, indices, values, (columns, rows), base, ("columns", "rows")))
+    structure = inputs.context.eagerly(_compressed, inputs, indptr, indices, (columns, rows), base, ("columns", "rows"))
+    inputs.require_rows(rows)
+    return transpose(structure, inputs.values(values, structure.nnz))
 
 
-def _block_plan(inputs: Inputs, indptr: Array, indices: Array, shape: Shape, block: Shape, order: str) -> Remap:
+def _block_plan(inputs: Inputs, indptr: Any, indices: Any, shape: Shape, block: Shape, order: str, base: int) -> Remap:
     xp, (height, width) = inputs.xp, block
+    indptr, indices = inputs.indices("indptr", indptr), inputs.indices("indices", indices)
+    grid = (shape[0] // height, shape[1] // width)
+    check_compressed(inputs.op, xp, indptr, indices, grid, base, ("block rows", "block columns"))
     inputs.require_rows(shape[0])
     block_rows = _entries.count_up(xp, shape[0], indptr) // height
     lengths = xp.take(_entries.lengths_of(xp, indptr), block_rows)
-    rows, blocks = _entries.expand_ranges(xp, xp.take(indptr, block_rows), lengths)
+    rows, blocks = _entries.expand_ranges(xp, xp.take(_zero_based(indptr, base), block_rows), lengths)
     across = _entries.count_up(xp, width, indptr)
-    columns = as_int64(xp, xp.take(indices, blocks))[:, None] * width + across
+    columns = as_int64(xp, xp.take(_zero_based(indices, base), blocks))[:, None] * width + across
     row_step, column_step = (width, 1) if order == "C" else (1, height)
     sources = (blocks * (height * width) + rows % height * row_step)[:, None] + across * column_step
-    structure = from_indices(
-        inputs.context, _entries.offsets_of(xp, lengths * width), xp.reshape(columns, (-1,)), shape
-    )
-    return Remap(structure, structure.nnz, xp.reshape(sources, (-1,)))
+    offsets = _entries.offsets_of(xp, lengths * width)
+    structure = from_indices(inputs.context, offsets, _flattened(inputs, columns, 2), shape)
+    return Remap(structure, structure.nnz, _flattened(inputs, sources, 2))
 
 
-def from_bsr(inputs: Inputs, indptr: Any, indices: Any, blocks: Any, shape: Any, order: str, base: int) -> Parts:
+def from_bsr(
+    inputs: Inputs, indptr: Any, indices: Any, blocks: Any, shape: Any, order: str = "C", base: int = 0
+) -> Parts:
     op = inputs.op
     shape = as_shape(op, shape)
     check_choice(op, "block_order", order, ("C", "F"))
-    indptr, indices = inputs.indices("indptr", indptr), inputs.indices("indices", indices)
     blocks = inputs.numbers("blocks", blocks)
-    if blocks.ndim < 3 or blocks.shape[-3] != indices.shape[0] or 0 in blocks.shape[-2:]:
-        raise FormatError(
-            f"{op}: there are {indices.shape[0]} indices, so blocks needs shape ({indices.shape[0]}, R, C) "
-            f"with R and C at least 1; got {tuple(blocks.shape)}."
-        )
+    if blocks.ndim < 3 or 0 in blocks.shape[-2:]:
+        raise FormatError(f"{op}: blocks needs shape (n, R, C), with R and C at least 1; got {tuple(blocks.shape)}.")
     block = oriented((blocks.shape[-2], blocks.shape[-1]), order == "F")
     if shape[0] % block[0] or shape[1] % block[1]:
         raise FormatError(f"{op}: blocks of {dims(block)} do not tile shape {shape}, which counts elements.")
-    grid = (shape[0] // block[0], shape[1] // block[1])
-    check_compressed(op, inputs.xp, indptr, indices, grid, base, ("block rows", "block columns"))
-    plan = _block_plan(inputs, _zero_based(indptr, base), _zero_based(indices, base), shape, block, order)
-    return plan.apply(inputs.xp.reshape(blocks, (*blocks.shape[:-3], plan.given)))
+    plan = inputs.context.eagerly(_block_plan, inputs, indptr, indices, shape, block, order, base)
+    if (count := plan.given // math.prod(block)) != blocks.shape[-3]:
+        raise FormatError(f"{op}: there are {count} indices, so {count} blocks are needed; got {blocks.shape[-3]}.")
+    return plan.apply(_flattened(inputs, blocks, 3))
 
 
-def coordinate_plan(inputs: Inputs, rows: Any, cols: Any, shape: Any, base: int, sum_duplicates: bool) -> Remap:
+def _ell_plan(inputs: Inputs, indices: Any, shape: Shape, base: int) -> tuple[Remap, Shape]:
+    op, xp, indices = inputs.op, inputs.xp, inputs.array("indices", indices)
+    if indices.shape == (0,):
+        indices = xp.reshape(indices, (0, 0))
+    if indices.ndim != 2 or indices.shape[0] != shape[0]:
+        raise FormatError(f"{op}: indices needs shape ({shape[0]}, width); got {tuple(indices.shape)}.")
+    if 0 not in indices.shape and not is_integer(xp, indices):
+        raise FormatError(f"{op}: indices must hold integers; got dtype {indices.dtype}.")
+    width, columns = indices.shape[1], as_int64(xp, _flattened(inputs, indices, 2))
+    # The largest uint64 has just wrapped to -1.
+    narrow_unsigned = xp.isdtype(indices.dtype, "unsigned integer") and xp.iinfo(indices.dtype).bits < 64
+    stored = columns != (xp.iinfo(indices.dtype).max if narrow_unsigned else -1)
+    outside = stored & ((columns < base) | (columns >= shape[1] + base))
+    if bool(xp.any(outside)):
+        row, place = divmod(first_true(xp, outside), width)
+        raise FormatError(
+            f"{op}: indices[{row}, {place}] is {inputs.context.backend.to_host(indices[row, place])}, outside "
+            f"{shape[1]} columns counted from {base}. Padding is -1, or the largest value of an unsigned dtype."
+        )
+    sources = xp.nonzero(stored)[0]
+    indptr = _entries.row_offsets(xp, sources // max(width, 1), shape[0])
+    structure = from_indices(inputs.context, indptr, xp.take(columns, sources) - int(base), shape)
+    return Remap(structure, columns.shape[0], sources), (shape[0], width)
+
+
+def from_ell(inputs: Inputs, indices: Any, values: Any, shape: Any, base: int) -> Parts:
+    check_index_base(inputs.op, base)
+    plan, table = inputs.context.eagerly(_ell_plan, inputs, indices, as_shape(inputs.op, shape), base)
+    if values is None:
+        return plan.structure, inputs.values(None, plan.structure.nnz)
+    values = inputs.numbers("values", values)
+    if values.shape == (0,) and plan.given == 0:
+        return plan.apply(values)
+    if tuple(values.shape[-2:]) != table:
+        raise FormatError(f"{inputs.op}: indices has shape {table}, so values must too; got {tuple(values.shape)}.")
+    return plan.apply(_flattened(inputs, values, 2))
+
+
+def _coordinate_plan(inputs: Inputs, rows: Any, cols: Any, shape: Shape, base: int, sum_duplicates: bool) -> Remap:
     op = inputs.op
-    shape = as_shape(op, shape)
-    check_index_base(op, base)
-    check_choice(op, "sum_duplicates", sum_duplicates, (True, False))
     rows, cols = inputs.indices("rows", rows), inputs.indices("cols", cols)
     if rows.shape != cols.shape:
         raise FormatError(f"{op}: rows has {rows.shape[0]} entries, so cols must too; got {cols.shape[0]}.")
@@ -103,7 +145,17 @@ def coordinate_plan(inputs: Inputs, rows: Any, cols: Any, shape: Any, base: int,
     return arrange(inputs.context, _zero_based(rows, base), _zero_based(cols, base), shape)
 
 
-def from_coo(inputs: Inputs, rows: Any, cols: Any, values: Any, shape: Any, base: int, sum_duplicates: bool) -> Parts:
+def coordinate_plan(inputs: Inputs, rows: Any, cols: Any, shape: Any, base: int, sum_duplicates: bool) -> Remap:
+    check_index_base(inputs.op, base)
+    check_choice(inputs.op, "sum_duplicates", sum_duplicates, (True, False))
+    return inputs.context.eagerly(
+        _coordinate_plan, inputs, rows, cols, as_shape(inputs.op, shape), base, sum_duplicates
+    )
+
+
+def from_coo(
+    inputs: Inputs, rows: Any, cols: Any, values: Any, shape: Any, base: int = 0, sum_duplicates: bool = True
+) -> Parts:
     plan = coordinate_plan(inputs, rows, cols, shape, base, sum_duplicates)
     return plan.apply(inputs.values(values, plan.given))
 
@@ -121,5 +173,4 @@ def from_dense(inputs: Inputs, dense: Any) -> Parts:
     dense = inputs.numbers("dense", dense)
     if dense.ndim < 2:
         raise ShapeError(f"{inputs.op}: expected a matrix; got shape {tuple(dense.shape)}.")
-    flat = inputs.xp.reshape(dense, (*dense.shape[:-2], dense.shape[-2] * dense.shape[-1]))
-    return _nonzero_plan(inputs, dense).apply(flat)
+    return inputs.context.eagerly(_nonzero_plan, inputs, dense).apply(_flattened(inputs, dense, 2))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from ._errors import BackendError, DeviceError, DTypeError, FormatError
 from ._index_checks import check_choice, host_array, signed_indices
 from ._registry import AnyBackend
 from ._remap import conjugate, transpose
-from ._structure import Parts
+from ._structure import Parts, Structure
 from ._typing import Array, Device, Operation
-from ._values import cast, default_float, exact_floats, rounding_error
+from ._values import cast_values, default_float, exact_floats, rounding_error
 
 
 class Inputs:
@@ -35,12 +36,24 @@ class Inputs:
         self.operation = operation
         self.context = context = context_for(op, backend, *arrays)
         self.xp = context.xp
+        self._moves = True
         self.dtype = None if dtype is None else context.resolve_dtype(op, dtype)
         devices = [array.device for array in arrays if isinstance(array, context.array_type)]
         if device is None and any(other != devices[0] for other in devices):
             listed = ", ".join(map(str, devices))
-            raise DeviceError(f"{op}: the arrays are on different devices ({listed}). Pass device= to choose.")
+            raise DeviceError(f"{op}: the arrays are on different devices ({listed}). Move them to one.")
         self.device = devices[0] if device is None and devices else resolve_device(op, context.backend, device)
+
+    @staticmethod
+    def beside(op: str, structure: Structure) -> Inputs:
+        """Return the inputs of an operation on an existing matrix."""
+        return Inputs(op, structure.context.backend, structure.device, None, "none").for_operands()
+
+    def for_operands(self) -> Inputs:
+        """Return these inputs, refusing arrays on another device instead of moving them."""
+        fixed = copy.copy(self)
+        fixed._moves = False
+        return fixed
 
     def _is_own(self, name: str, array: object) -> bool:
         """Tell the backend's arrays from host data, and refuse those of other libraries."""
@@ -54,7 +67,11 @@ class Inputs:
         return True
 
     def _placed(self, array: Array) -> Array:
-        return array if array.device == self.device else to_device(array, self.device)
+        if array.device == self.device:
+            return array
+        if not self._moves:
+            raise DeviceError(f"{self.op}: the pattern is on {self.device} but an array is on {array.device}.")
+        return to_device(array, self.device)
 
     def array(self, name: str, array: Any) -> Array:
         """Return any numeric input as the backend's array, with its dtype unchanged."""
@@ -82,12 +99,14 @@ class Inputs:
         """Return an input of any shape in a value dtype, shared with the caller where possible."""
         op, xp, array = self.op, self.xp, self.array(name, given)
         if self.dtype is not None:
-            return cast(op, xp, array, self.dtype)
+            return cast_values(op, xp, array, self.dtype)
         if xp.isdtype(array.dtype, ("integral", "bool")):
             array = exact_floats(op, xp, array, default_float(xp))
         elif not is_array(given):
             # Python numbers have no precision of their own.
-            array = cast(op, xp, array, xp.asarray(0j if xp.isdtype(array.dtype, "complex floating") else 0.0).dtype)
+            array = cast_values(
+                op, xp, array, xp.asarray(0j if xp.isdtype(array.dtype, "complex floating") else 0.0).dtype
+            )
         self.context.resolve_dtype(op, array.dtype)
         return array
 

@@ -39,9 +39,9 @@ def check_sampled_matmul(op: str, shape: Shape, lhs: Sequence[int], rhs: Sequenc
         )
 
 
-def check_same_shape(op: str, shape: Shape, other: Sequence[int], name: str) -> None:
+def check_same_shape(op: str, shape: Shape, other: Sequence[int], name: str, fix: str = "") -> None:
     if tuple(other[-2:]) != shape:
-        raise ShapeError(f"{op}: A is {dims(shape)}, so {name} must be too; got shape {tuple(other)}.")
+        raise ShapeError(f"{op}: A is {dims(shape)}, so {name} must be too; got shape {tuple(other)}.{fix}")
 
 
 def check_product(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import pkgutil
 from typing import Any
 
@@ -12,13 +13,13 @@ class _Public:
     def __init__(self, path: str) -> None:
         self.path = f"sparsecore:{path}"
 
-    def __call__(self, *args: Any) -> Any:
-        return pkgutil.resolve_name(self.path)(*args)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return pkgutil.resolve_name(self.path)(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pkgutil.resolve_name, (self.path,)
 
 
-def by_public_name(path: str, *args: Any) -> tuple[Any, ...]:
-    """Return a `__reduce__` value that calls `sparsecore.<path>(*args)`."""
-    return _Public(path), args
+def by_public_name(path: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    """Return a `__reduce__` value that calls `sparsecore.<path>(*args, **kwargs)`."""
+    return functools.partial(_Public(path), **kwargs), args

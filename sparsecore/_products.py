@@ -54,7 +54,7 @@ def sparse_matmul(
     broadcast(op, left_values.shape[:-1], right_values.shape[:-1])
     left_values, right_values = context.promote(op, left_values, right_values)
     if pattern is None:
-        pattern = _product_structure(left, right)
+        pattern = context.eagerly(_product_structure, left, right)
     pattern.check_compatible(op, left)
     return pattern, context.call(
         _primitives.sampled_sparse_matmul, left_values, right_values, pattern, left, right, False, False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from . import _entries, _primitives
 from ._context import Context
 from ._errors import ShapeError
-from ._structure import Parts, Structure, coordinates, from_indices, is_canonical, transposed
+from ._structure import Parts, Structure, coordinates, from_indices, index_arrays, is_canonical, transposed
 from ._typing import Array, Shape
 
 
@@ -46,6 +46,15 @@ def grouped(context: Context, rows: Array, columns: Array, shape: Shape) -> Rema
     order = xp.argsort(rows, stable=True)
     indptr = _entries.row_offsets(xp, xp.take(rows, order), shape[0])
     return Remap(from_indices(context, indptr, xp.take(columns, order), shape), rows.shape[0], order)
+
+
+def kept(structure: Structure, keep: Array) -> Remap:
+    """Keep the entries that are marked."""
+    xp, (indptr, indices) = structure.context.xp, structure.cached(index_arrays)
+    sources, indptr = xp.nonzero(keep)[0], xp.take(_entries.offsets_of(xp, keep), indptr)
+    return Remap(
+        from_indices(structure.context, indptr, xp.take(indices, sources), structure.shape), structure.nnz, sources
+    )
 
 
 def _coalesced(structure: Structure) -> Remap:

@@ -27,7 +27,7 @@ class Structure:
     def cached(self, derive: Callable[[Structure], T]) -> T:
         """Return `derive(self)`, computed once. Threads that race each compute it, and agree on one."""
         if derive not in self.cache:
-            self.cache.setdefault(derive, derive(self))
+            self.cache.setdefault(derive, self.context.eagerly(derive, self))
         result: T = self.cache[derive]
         return result
 
@@ -38,7 +38,9 @@ class Structure:
         device = resolve_device("to_device", self.context.backend, device)
         if device == self.device:
             return self
-        return Structure(self.context, self.context.backend.csr_to_device(self.handle, device), device)
+        return Structure(
+            self.context, self.context.eagerly(self.context.backend.csr_to_device, self.handle, device), device
+        )
 
     def check_compatible(self, op: str, other: Structure) -> None:
         mine, theirs = self.context.backend, other.context.backend

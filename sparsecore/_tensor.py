@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, cast, overload
 
@@ -9,7 +10,21 @@ import numpy as np
 from array_api_compat import to_device
 from typing_extensions import TypeVar
 
-from . import _addition, _elementwise, _formats, _primitives, _products, _remap, _scipy, _structure
+from . import (
+    _addition,
+    _elementwise,
+    _formats,
+    _indexing,
+    _multiply,
+    _native,
+    _primitives,
+    _products,
+    _reductions,
+    _remap,
+    _selection,
+    _structure,
+    _transfer,
+)
 from ._context import context_for, context_of, type_name
 from ._data import CsrData
 from ._errors import DTypeError, ShapeError, UnsupportedError
@@ -19,6 +34,7 @@ from ._operand_checks import dims
 from ._protocol import CsrAddition, SparseOps
 from ._structure import Parts, Structure
 from ._typing import Array, Device, DType, Operation
+from ._values import cast_values
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -152,6 +168,81 @@ class CsrTensor(Generic[B_co]):
         return assemble(inputs.finish(parts))
 
     @staticmethod
+    def from_csc(
+        indptr: Any,
+        indices: Any,
+        values: Any,
+        shape: Sequence[int],
+        *,
+        backend: B | str | None = None,
+        device: Device = None,
+        dtype: DType = None,
+        operation: Operation = "none",
+        index_base: int = 0,
+    ) -> CsrTensor[B]:
+        """Build from column offsets and row indices. Duplicates are kept.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_csc([0, 0, 1], [0], [5.0], (1, 2)).to_dense()
+        array([[0., 5.]])
+        """
+        inputs = Inputs("from_csc", backend, device, dtype, operation, values, indptr, indices)
+        return assemble(inputs.finish(_formats.from_csc(inputs, indptr, indices, values, shape, index_base)))
+
+    @staticmethod
+    def from_bsr(
+        indptr: Any,
+        indices: Any,
+        blocks: Any,
+        shape: Sequence[int],
+        block_order: str = "C",
+        *,
+        backend: B | str | None = None,
+        device: Device = None,
+        dtype: DType = None,
+        operation: Operation = "none",
+        index_base: int = 0,
+    ) -> CsrTensor[B]:
+        """Build from rows of dense blocks, whose zeros are stored. `shape` counts elements.
+
+        `blocks` has shape `(n, R, C)`, or `(n, C, R)` with `block_order="F"`, where each is transposed.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_bsr([0, 1], [1], [[[1.0, 2.0]]], (1, 4)).to_dense()
+        array([[0., 0., 1., 2.]])
+        """
+        inputs = Inputs("from_bsr", backend, device, dtype, operation, blocks, indptr, indices)
+        return assemble(
+            inputs.finish(_formats.from_bsr(inputs, indptr, indices, blocks, shape, block_order, index_base))
+        )
+
+    @staticmethod
+    def from_ell(
+        indices: Any,
+        values: Any,
+        shape: Sequence[int],
+        *,
+        backend: B | str | None = None,
+        device: Device = None,
+        dtype: DType = None,
+        operation: Operation = "none",
+        index_base: int = 0,
+    ) -> CsrTensor[B]:
+        """Build from padded rows: `indices` and `values` both have shape `(rows, width)`.
+
+        Padding is -1, or the largest value of an unsigned dtype, whatever `index_base` is.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_ell([[1, -1], [0, 1]], [[5.0, 0.0], [6.0, 7.0]], (2, 2)).values
+        array([5., 6., 7.])
+        """
+        inputs = Inputs("from_ell", backend, device, dtype, operation, values, indices)
+        return assemble(inputs.finish(_formats.from_ell(inputs, indices, values, shape, index_base)))
+
+    @staticmethod
     def from_dense(
         dense: Any,
         *,
@@ -188,7 +279,26 @@ class CsrTensor(Generic[B_co]):
         3
         """
         inputs = Inputs("from_scipy", backend, device, dtype, operation)
-        return assemble(inputs.finish(_scipy.from_scipy(inputs, m)))
+        return assemble(inputs.finish(_native.from_scipy(inputs, m)))
+
+    @staticmethod
+    def from_native(
+        m: Any,
+        *,
+        backend: B | str | None = None,
+        device: Device = None,
+        dtype: DType = None,
+        operation: Operation = "none",
+    ) -> CsrTensor[B]:
+        """Copy a matrix of a backend's own sparse type. Duplicates are summed, stored zeros kept.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_native(sc.eye(3).to_native()).nnz
+        3
+        """
+        inputs = Inputs("from_native", backend, device, dtype, operation, m)
+        return assemble(inputs.finish(_native.from_native(inputs, m)))
 
     @staticmethod
     def from_handle(handle: Any, backend: B | str) -> CsrTensor[B]:
@@ -345,7 +455,45 @@ class CsrTensor(Generic[B_co]):
         array([3.])
         """
         self._require_matrix("to_scipy")
-        return _scipy.to_scipy(self.coalesce().to_data())
+        return _native.to_scipy(self.coalesce().to_data())
+
+    def to_native(self) -> Any:
+        """Return a summed and sorted copy in the backend's own sparse type, outside autograd.
+
+        Examples
+        --------
+        >>> type(sc.eye(2).to_native()).__name__
+        'csr_array'
+        """
+        self._require_matrix("to_native")
+        return _native.to_native(*self._parts)
+
+    def to_coo(self: CsrTensor[SparseOps[A, P]]) -> tuple[A, A, A]:
+        """Return `(rows, cols, values)`, in stored order.
+
+        Examples
+        --------
+        >>> [array.tolist() for array in sc.CsrTensor.from_dense([[0.0, 2.0]]).to_coo()]
+        [[0], [1], [2.0]]
+        """
+        self._require_matrix("to_coo")
+        columns: Array = self.indices
+        rows = self._structure.context.xp.astype(
+            self._structure.cached(_structure.entry_rows), columns.dtype, copy=True
+        )
+        return rows, columns, self.values
+
+    def to_csc(self: CsrTensor[SparseOps[A, P]]) -> tuple[A, A, A]:
+        """Return `(indptr, indices, values)` by columns, with duplicates kept.
+
+        Examples
+        --------
+        >>> [array.tolist() for array in sc.CsrTensor.from_dense([[0.0, 2.0]]).to_csc()]
+        [[0, 0, 1], [0], [2.0]]
+        """
+        self._require_matrix("to_csc")
+        columns = self.transpose()
+        return columns.indptr, columns.indices, columns.values
 
     def to_dense(self: CsrTensor[SparseOps[A, P]], order: str = "C") -> A:
         """Return the dense matrix. Of duplicates the last wins; `scatter_add` sums them.
@@ -384,6 +532,29 @@ class CsrTensor(Generic[B_co]):
         values = self._values if structure is self._structure else to_device(self._values, structure.device)
         return assemble((structure, values))
 
+    def to_backend(self, backend: B | str, *, device: Device = None) -> CsrTensor[B]:
+        """Return the entries, as stored, on another backend. Gradients stop between array libraries.
+
+        Examples
+        --------
+        >>> sc.eye(2).to_backend("scipy")
+        <CsrTensor 2x2, 2 entries, float64, scipy on cpu>
+        """
+        return assemble(_transfer.to_backend(*self._parts, backend, device))
+
+    def astype(self, dtype: DType) -> CsrTensor[B_co]:
+        """Return the values in another dtype. Complex values do not become real.
+
+        Examples
+        --------
+        >>> sc.eye(2).astype("float32").values
+        array([1., 1.], dtype=float32)
+        """
+        context = self._structure.context
+        return assemble(
+            (self._structure, cast_values("astype", context.xp, self._values, context.resolve_dtype("astype", dtype)))
+        )
+
     # Products
 
     def matmul(self: CsrTensor[SparseOps[A, P]], rhs: A) -> A:
@@ -407,6 +578,26 @@ class CsrTensor(Generic[B_co]):
         """
         product: A = _products.matmul("transpose_matmul", self._structure, self._values, rhs, True)
         return product
+
+    def matvec(self: CsrTensor[SparseOps[A, P]], x: A) -> A:
+        """Return `A @ x`. With `rmatvec`, this lets SciPy's solvers take the tensor.
+
+        Examples
+        --------
+        >>> sc.diag([2.0]).matvec(np.ones(1))
+        array([2.])
+        """
+        return self.matmul(x)
+
+    def rmatvec(self: CsrTensor[SparseOps[A, P]], x: A) -> A:
+        """Return `A.mH @ x`: the conjugate transpose.
+
+        Examples
+        --------
+        >>> sc.diag([1 + 2j]).rmatvec(np.ones(1))
+        array([1.-2.j])
+        """
+        return self.conj().transpose_matmul(x)
 
     def sampled_matmul(self: CsrTensor[SparseOps[A, P]], lhs: A, rhs: A) -> CsrTensor[B_co]:
         """Return `lhs @ rhs` at this pattern's entries only. This tensor's values play no part.
@@ -524,6 +715,80 @@ class CsrTensor(Generic[B_co]):
         """
         return assemble(_remap.coalesce(*self._parts))
 
+    def tril(self, k: int = 0) -> CsrTensor[B_co]:
+        """Keep the entries on and below the `k`-th diagonal.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1, 2], [3, 4]]).tril(-1).values
+        array([3.])
+        """
+        return assemble(_selection.triangle("tril", *self._parts, k))
+
+    def triu(self, k: int = 0) -> CsrTensor[B_co]:
+        """Keep the entries on and above the `k`-th diagonal.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1, 2], [3, 4]]).triu(1).values
+        array([2.])
+        """
+        return assemble(_selection.triangle("triu", *self._parts, k))
+
+    def filter(self, keep: Any) -> CsrTensor[B_co]:
+        """Keep the entries that are marked in `keep`, which has one boolean for each.
+
+        Examples
+        --------
+        >>> A = sc.diag([1.0, 0.0])
+        >>> A.filter(A.values != 0).nnz
+        1
+        """
+        return assemble(_selection.filtered(*self._parts, keep))
+
+    def __getitem__(self, key: Any) -> Any:
+        """Select with integers, slices, integer arrays or masks.
+
+        The result is a 2-D `CsrTensor` with its entries as stored, except that two integers give one
+        element and two arrays give a dense array of elements, pointwise. There, duplicates add up.
+
+        Examples
+        --------
+        >>> A = sc.CsrTensor.from_dense([[1, 2], [3, 0]])
+        >>> A[1].shape, A[:, [1, 1, 0]].shape, A[[0, 1], [1, 1]]
+        ((1, 2), (2, 3), array([2., 0.]))
+        """
+        self._require_matrix("A[...]")
+        result = _indexing.index(*self._parts, key)
+        return assemble(result) if isinstance(result, tuple) else result
+
+    # Indexing would otherwise make it iterable, and `x in A` would compare rows.
+    __iter__ = None
+
+    # Reductions
+
+    def sum(self: CsrTensor[SparseOps[A, P]], axis: int | None = None) -> A:
+        """Return the dense sum along `axis`, or of everything.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).sum(axis=0)
+        array([4., 2.])
+        """
+        result: A = _reductions.total(*self._parts, axis)
+        return result
+
+    def diagonal(self: CsrTensor[SparseOps[A, P]]) -> A:
+        """Return the main diagonal, dense.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).diagonal()
+        array([1., 0.])
+        """
+        result: A = _selection.diagonal(*self._parts)
+        return result
+
     # Elementwise
 
     def gather(self: CsrTensor[SparseOps[A, P]], dense: A) -> A:
@@ -546,6 +811,66 @@ class CsrTensor(Generic[B_co]):
         array([16.])
         """
         return assemble((self._structure, _elementwise.mul_dense(*self._parts, dense)))
+
+    def mul(
+        self: CsrTensor[SparseOps[A, P]], other: complex | A | CsrTensor[SparseOps[A, P]], *, grow: bool = False
+    ) -> CsrTensor[B_co]:
+        """Multiply elementwise.
+
+        A scalar, or a dense array that broadcasts to this shape, keeps the pattern and is never expanded.
+        A sparse operand gives the sorted intersection, with duplicates summed first. With `grow=True` its
+        shape may differ, and the result has the larger size on each axis.
+
+        Examples
+        --------
+        >>> A = sc.CsrTensor.from_dense([[1, 2], [3, 0]])
+        >>> A.mul(np.array([[10.0], [100.0]])).values
+        array([ 10.,  20., 300.])
+        >>> A.mul(sc.eye(2)).values
+        array([1.])
+        """
+        if isinstance(other, CsrTensor):
+            return assemble(_multiply.mul_sparse(*self._parts, *other._parts, grow))
+        values, factors = _elementwise.with_factors("mul", *self._parts, other)
+        return assemble((self._structure, values * factors))
+
+    def mul_(self: CsrTensor[SparseOps[A, P]], dense: complex | A) -> CsrTensor[B_co]:
+        """Give this object the values of `self.mul(dense)`, and return it. No array is written.
+
+        Examples
+        --------
+        >>> A = sc.eye(1)
+        >>> before = A.values
+        >>> A.mul_(3).values, before
+        (array([3.]), array([1.]))
+        """
+        if isinstance(dense, CsrTensor):
+            raise DTypeError("mul_: a sparse factor would change the pattern, which is immutable. Use A = A * B.")
+        self._values = self.mul(dense)._values
+        return cast("CsrTensor[B_co]", self)
+
+    def mul_nnz(self: CsrTensor[SparseOps[A, P]], v: A, layout: str | None = None) -> CsrTensor[B_co]:
+        """Multiply each entry by its own factor.
+
+        `v` is in stored order if `layout` is None, "csr" or "coo", and in the order of `A.T` if it is "csc".
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense(np.ones((2, 2))).mul_nnz(np.arange(4.0), layout="csc").values
+        array([0., 2., 1., 3.])
+        """
+        return assemble((self._structure, _elementwise.mul_nnz("mul_nnz", *self._parts, v, layout)))
+
+    def mul_nnz_(self: CsrTensor[SparseOps[A, P]], v: A, layout: str | None = None) -> CsrTensor[B_co]:
+        """Give this object the values of `self.mul_nnz(v, layout)`, and return it. No array is written.
+
+        Examples
+        --------
+        >>> sc.eye(2).mul_nnz_(np.array([2.0, 3.0])).values
+        array([2., 3.])
+        """
+        self._values = self.mul_nnz(v, layout)._values
+        return cast("CsrTensor[B_co]", self)
 
     # Operators
 
@@ -573,6 +898,16 @@ class CsrTensor(Generic[B_co]):
 
     __rsub__ = __radd__
 
+    def __mul__(self: CsrTensor[SparseOps[A, P]], other: complex | A | CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
+        return assemble(self.mul(other)._parts)
+
+    __rmul__ = __mul__
+    __imul__ = mul_
+
+    def __truediv__(self: CsrTensor[SparseOps[A, P]], other: complex | A) -> CsrTensor[B_co]:
+        values, divisors = _elementwise.with_factors("A / x", *self._parts, other)
+        return assemble((self._structure, values / divisors))
+
     def __neg__(self) -> CsrTensor[B_co]:
         return assemble((self._structure, -self._values))
 
@@ -583,6 +918,19 @@ class CsrTensor(Generic[B_co]):
 
     def __bool__(self) -> NoReturn:
         raise DTypeError("The truth value of a CsrTensor is ambiguous. Test A.nnz, or A.values.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _transfer.state_of(*self._parts)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._structure, self._values = _transfer.from_state(state)
+
+    def __copy__(self) -> CsrTensor[B_co]:
+        return assemble(self._parts)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> CsrTensor[B_co]:
+        # The pattern is immutable, so copies share it.
+        return assemble((self._structure, copy.deepcopy(self._values, memo)))
 
     def __repr__(self) -> str:
         context = self._structure.context

@@ -29,7 +29,7 @@ def exact_floats(op: str, xp: Namespace, integers: Array, dtype: DType) -> Array
     return floats
 
 
-def cast(op: str, xp: Namespace, values: Array, dtype: DType) -> Array:
+def cast_values(op: str, xp: Namespace, values: Array, dtype: DType) -> Array:
     if values.dtype == dtype:
         return values
     if xp.isdtype(values.dtype, "complex floating") and not xp.isdtype(dtype, "complex floating"):

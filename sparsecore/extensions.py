@@ -6,11 +6,11 @@ backend implements only those that it can do better.
 
 from __future__ import annotations
 
-from typing import Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from ._typing import Device
 
-__all__ = ["DeviceMemory", "Sort", "Take"]
+__all__ = ["DeviceMemory", "NativeArrays", "NativeSparse", "Sort", "Take"]
 
 A = TypeVar("A")
 H_co = TypeVar("H_co", covariant=True)
@@ -21,6 +21,26 @@ class DeviceMemory(Protocol):
 
     def total_memory(self, device: Device, /) -> int:
         """Return the device's whole memory, in bytes."""
+
+
+class NativeArrays(NamedTuple, Generic[A]):
+    """A sparse matrix as the arguments of the constructor that `format` names: "csr", "csc", "bsr" or "coo"."""
+
+    format: str
+    first: A
+    second: A
+    values: A
+    shape: tuple[int, ...]
+
+
+class NativeSparse(Protocol[A]):
+    """The library's own sparse type, for `from_native` and `to_native`. For NumPy arrays, it is SciPy's."""
+
+    def native_arrays(self, matrix: Any, /) -> NativeArrays[A]:
+        """Return the arrays of a native matrix, which need not be valid, or raise `DTypeError`."""
+
+    def native_matrix(self, indptr: A, indices: A, values: A, shape: tuple[int, int], /) -> Any:
+        """Return a native matrix that holds a copy of these canonical CSR arrays, outside autograd."""
 
 
 class Sort(Protocol[A, H_co]):

@@ -103,15 +103,12 @@ class Kernels:
     def is_canonical(self, pattern: Pattern) -> bool:
         return _entries.is_canonical(self.xp, pattern.plan(self.rows), pattern.indices)
 
-    def merged(self, pattern: Pattern) -> Merged:
-        return self._merge(pattern.plan(self.rows), pattern.indices, pattern.shape)
-
     def merge_coordinates(self, rows: Array, columns: Array, shape: Shape) -> _entries.Merge:
         return _entries.merge_coordinates(self.xp, rows, columns, shape)
 
-    def _merge(self, rows: Array, columns: Array, shape: Shape) -> Merged:
-        xp, count = self.xp, rows.shape[0]
-        merge = self.merge_coordinates(rows, columns, shape)
+    def merged(self, pattern: Pattern) -> Merged:
+        xp, count, shape, rows = self.xp, pattern.nnz, pattern.shape, pattern.plan(self.rows)
+        merge = self.merge_coordinates(rows, pattern.indices, shape)
         slots = _entries.count_up(xp, count, rows) if merge.slots is None else merge.slots
         pattern = self.canonical_pattern(merge.indptr, merge.indices, shape)
         return Merged(pattern, xp.astype(self.scatter_reduce(slots, merge.order, count, "sum"), pattern.indices.dtype))
@@ -144,14 +141,34 @@ class Kernels:
     # Sums
 
     def union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array]:
-        xp = self.xp
-        rows = xp.concat([left.plan(self.rows), right.plan(self.rows)])
-        union, slots = self._merge(rows, xp.concat([left.indices, right.indices]), left.shape)
-        return union, slots[: left.nnz], slots[left.nnz :]
+        output, *slots = self._union(self.canonical(left), self.canonical(right))
+        for side, pattern in enumerate((left, right)):
+            if not pattern.plan(self.is_canonical):
+                slots[side] = self.take(slots[side], pattern.plan(self.merged).slots)
+        return output, slots[0], slots[1]
+
+    def keys(self, pattern: Pattern) -> Array:
+        """Number each entry's cell, row by row. The pattern must be narrow enough for that to fit int64."""
+        return as_int64(self.xp, pattern.plan(self.rows)) * pattern.shape[1] + as_int64(self.xp, pattern.indices)
+
+    def _union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array]:
+        """Merge canonical patterns by ranking each one's cells in the other."""
+        xp, (left_keys, right_keys) = self.xp, map(self.keys, self.narrowed(left, right)[1])
+        ranks = xp.searchsorted(left_keys, right_keys)
+        new = ranks == xp.searchsorted(left_keys, right_keys, side="right")
+        new_before = _entries.offsets_of(xp, new)
+        left_slots = _entries.count_up(xp, left.nnz, ranks) + xp.take(
+            new_before, xp.searchsorted(right_keys, left_keys)
+        )
+        right_slots = ranks + new_before[:-1]
+        columns = as_int64(xp, xp.concat([left.indices, right.indices[new]]))
+        indices = self.scatter_reduce(columns, xp.concat([left_slots, right_slots[new]]), columns.shape[0], "sum")
+        output = self.canonical_pattern(left.indptr + xp.take(new_before, right.indptr), indices, left.shape)
+        return output, xp.astype(left_slots, output.indices.dtype), xp.astype(right_slots, output.indices.dtype)
 
     def add(self, output: Pattern, left: Summand, right: Summand) -> Array:
         totals = [
-            self.scatter_reduce(scaled(self.xp, side.values, side.factor), side.slots, output.nnz, "sum")
+            self.scatter_reduce(scaled(side.values, side.factor), side.slots, output.nnz, "sum")
             for side in (left, right)
         ]
         return totals[0] + totals[1]
@@ -205,9 +222,8 @@ class Kernels:
         return dense[as_int64(self.xp, pattern.plan(self.rows)), as_int64(self.xp, pattern.indices)]
 
     def scatter_add(self, pattern: Pattern, values: Array) -> Array:
-        xp, (rows, columns) = self.xp, pattern.shape
-        cells = as_int64(xp, pattern.plan(self.rows)) * columns + as_int64(xp, pattern.indices)
-        return xp.reshape(self.scatter_reduce(values, cells, rows * columns, "sum"), pattern.shape)
+        cells = self.scatter_reduce(values, self.keys(pattern), pattern.shape[0] * pattern.shape[1], "sum")
+        return self.xp.reshape(cells, pattern.shape)
 
     def hide_shadowed(self, pattern: Pattern, values: Array) -> Array:
         if pattern.plan(self.is_canonical):

@@ -29,4 +29,4 @@ class NumpyBackend(NumpyArrayOps):
         return _KERNELS
 
     def take_entries(self, values: NDArray[Any], index: NDArray[Any], /) -> NDArray[Any]:
-        return _KERNELS.take(_KERNELS.enter(values), _KERNELS.enter(index))
+        return _KERNELS.take(_KERNELS.view(values), _KERNELS.enter(index))

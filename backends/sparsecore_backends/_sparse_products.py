@@ -61,7 +61,7 @@ class _Lookup:
         self.xp = xp = kernels.xp
         self.pattern = pattern
         self.lengths = lengths_of(xp, pattern.indptr)
-        self.keys = as_int64(xp, pattern.plan(kernels.rows)) * pattern.shape[1] + as_int64(xp, pattern.indices)
+        self.keys = kernels.keys(pattern)
 
     def join(self, rows: Array, lengths: Array, other: _Lookup, other_rows: Array) -> tuple[Array, Array, Array]:
         """Find the columns shared by `rows[n]` here and `other_rows[n]` there: `n`, and the two entries."""

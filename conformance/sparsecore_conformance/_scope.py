@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import pickle
 from typing import Any
 
 import numpy as np
@@ -51,7 +50,6 @@ def scope(target: Target) -> dict[str, Any]:
         "scribble": scribble,
         "clone": lambda array: xp.asarray(array, copy=True),
         "deepcopy": copy.deepcopy,
-        "repickled": lambda tensor: pickle.loads(pickle.dumps(tensor)),
         "bits": lambda array: xp.iinfo(array.dtype).bits,
         "inner": lambda first, second: xp.sum(first * second),
         "tensor": lambda handle, values: sc.CsrTensor.from_parts(handle, values, ops),

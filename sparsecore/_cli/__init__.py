@@ -5,11 +5,14 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from .. import __version__
+from .._dtypes import STANDARD_DTYPES
 from .._errors import BackendError, SparseError
+from .._io.files import FORMATS, load, save, suffix_of
 from .._registry import backend_names, get_backend
-from . import bench
+from . import bench, info
 from .table import format_table
 
 
@@ -24,8 +27,19 @@ def backends() -> int:
     return 0
 
 
+def convert(source: str, target: str, dtype: str | None) -> int:
+    suffix_of(f"save: {target}", target)
+    save(target, load(source, "scipy", dtype=dtype))
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="sparsecore", description="Sparse linear algebra across array libraries.")
+    parser = _Parser(prog="sparsecore", description="Sparse linear algebra across array libraries.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -38,6 +52,19 @@ def _parser() -> argparse.ArgumentParser:
         "--backend", action="append", dest="names", metavar="NAME", help="may be repeated (default: all that load)"
     )
     command.set_defaults(run=bench.run)
+
+    reading = _Parser(add_help=False)
+    reading.add_argument("--dtype", choices=STANDARD_DTYPES, help="cast the values to this, even if that rounds them")
+
+    command = commands.add_parser("info", parents=[reading], help="describe a matrix file")
+    command.add_argument("file", metavar="FILE")
+    command.add_argument("--plot", metavar="OUT", help="also draw the pattern, to a .png, .pdf or .svg file")
+    command.set_defaults(run=info.run)
+
+    command = commands.add_parser("convert", parents=[reading], help=f"convert between {', '.join(FORMATS)}")
+    command.add_argument("source", metavar="IN")
+    command.add_argument("target", metavar="OUT")
+    command.set_defaults(run=convert)
     return parser
 
 
@@ -46,7 +73,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status: int = arguments.pop("run")(**arguments)
     except (SparseError, OSError, MemoryError) as error:
-        print(f"sparsecore: {error}", file=sys.stderr)
+        print(
+            f"sparsecore: {' '.join(str(error).replace('Pass dtype=', 'Pass --dtype').splitlines())}", file=sys.stderr
+        )
         return 1
     except KeyboardInterrupt:
         return 130

@@ -55,8 +55,15 @@ class CpuKernels(Kernels):
         return cast("A", result)
 
     def take(self, values: Buffer, index: Buffer) -> Buffer:
-        if len(index) < _FEW_ENTRIES:
-            return values.take(index)
+        # Strided values are not packed first: the cost must follow the index, however long they are.
+        if (
+            len(index) < _FEW_ENTRIES
+            or not values.flags.c_contiguous
+            or not values.flags.aligned
+            or values.itemsize < 4
+        ):
+            taken: Buffer = values[index]
+            return taken
         out = np.empty(len(index), values.dtype)
         self.team.run(movement.take, len(index), values, index, out)
         return out
@@ -125,13 +132,6 @@ class CpuKernels(Kernels):
         return bool(5 * np.count_nonzero(columns[:, 1:] != columns[:, :-1]) > 2 * columns.size)
 
     # Sums
-
-    def union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer]:
-        output, *slots = self._union(self.canonical(left), self.canonical(right))
-        for side, pattern in enumerate((left, right)):
-            if not pattern.plan(self.is_canonical):
-                slots[side] = self.take(slots[side], pattern.plan(self.merged).slots)
-        return output, slots[0], slots[1]
 
     def _union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer]:
         most, run = left.nnz + right.nnz, self.team.run

@@ -27,12 +27,44 @@ GROUPS = {
         "T.from_dense(S.to_dense(), **on)",
         "(S.with_values(a + a), S.to_device(S.device), T.from_parts(*S.into_parts(), ops))",
     ],
-    "reading": ["(S.shape, S.nnz, S.is_canonical, S.to_data(1))", "(S.to_dense(), S.to_dense('F'), S.scatter_add())"],
-    "structure": ["(S.T, S.H, S.T.T, S.coalesce(), -S)"],
-    "dense products": ["(S @ X, S @ x, S.__rmatmul__(Y.mT), S.transpose_matmul(Y))", "S.sampled_matmul(Y, X.mT)"],
+    "other formats": [
+        "T.from_csc(indptr, indices, a, shape[::-1], **on)",
+        "T.from_bsr(indptr, indices, K, (2 * shape[0], 3 * shape[1]), **on)",
+        "T.from_bsr(indptr + 1, indices + 1, K, (3 * shape[0], 2 * shape[1]), 'F', index_base=1, **on)",
+        "T.from_ell(xp.stack([-xp.ones_like(indices), indices], axis=1), xp.stack([a, a], axis=1), "
+        "(a.shape[0], shape[1]), **on)",
+        "sc.Assembler(rows, indices, shape, **on).assemble(a)",
+        "(sc.eye(shape[0], dtype=a.dtype, **on), sc.diag(x, **on))",
+        "(sc.vstack([S, U]), sc.hstack([S, U, S]), sc.block_diag([S, W]))",
+    ],
+    "reading": [
+        "(S.shape, S.nnz, S.is_canonical, S.to_data(1), S.to_coo(), S.to_csc())",
+        "(S.to_dense(), S.to_dense('F'), S.scatter_add())",
+        "(deepcopy(S), S.to_backend('reference').to_backend(ops, device=device).astype(S.dtype))",
+    ],
+    "structure": [
+        "(S.T, S.H, S.T.T, S.coalesce(), -S)",
+        "(S.tril(), S.triu(1), S.tril(-9), S.filter(indices % 2 == 0))",
+    ],
+    "indexing": [
+        "(S[1:], S[::-2, 1::2], S[:, ::-1], S[rows])",
+        "(S[:, xp.flip(indices)], S[xp.arange(shape[0], device=S.device) > 0])",
+        "(S[rows, xp.flip(indices)], S[rows[:, None] - shape[0], indices])",
+        "(S[-1], S[:, 0], S[0, -1], S[0, [0, 0]]) if all(shape) else None",
+    ],
+    "reductions": ["(S.sum(), S.sum(0), S.sum(-1), S.diagonal())"],
+    "dense products": [
+        "(S @ X, S @ x, S.__rmatmul__(Y.mT), S.transpose_matmul(Y), S.rmatvec(y))",
+        "S.sampled_matmul(Y, X.mT)",
+    ],
     "sparse products": ["(S @ W, W @ S)", "(S @ W).sampled_sparse_matmul(U, W)"],
     "sums": ["(S + U, S - S)", "S.add_scaled(U, 2, -0.5, plan=S.with_values(-a).add_prepare(U))"],
-    "elementwise": ["(S.gather(G), S.mul_dense(G))"],
+    "elementwise": [
+        "(S.gather(G), S.mul_dense(G), S.mul_dense(G != 1))",
+        "(S * 2, S / -4, S * x, S * y[:, None], S * x[None, :], S * G, S.mul_nnz(a), S.mul_nnz(a, 'csc'))",
+        "(S * U, S.mul(W, grow=True))",
+        "(S.T, S.mul_(x).T, S.transpose_matmul(Y))",
+    ],
 }
 _CASES = (
     "one entry",
@@ -60,6 +92,7 @@ def tensor_probe(expression: str, a: Handle, draw: Draw, slack: int = 0) -> Prob
         "y": lambda: draw.dense(m),
         "X": lambda: draw.dense(n, 3),
         "Y": lambda: draw.dense(m, 3),
+        "K": lambda: draw.dense(a.nnz, 2, 3),
         "G": lambda: draw.dense(m, n),
     }
     tensors = {name: handle for name, handle in (("S", "A"), ("U", "B"), ("W", "C")) if name in used_names(expression)}

@@ -1,0 +1,116 @@
+"""Working from coordinates directly: repeated assembly, and a product in one call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Generic
+
+import numpy as np
+
+from . import _formats, _products, _reductions
+from ._context import is_array
+from ._errors import DTypeError, ShapeError
+from ._index_checks import check_choice
+from ._inputs import Inputs
+from ._pickling import by_public_name
+from ._structure import coordinates
+from ._tensor import B_co, CsrTensor, assemble
+from ._transfer import describe_backend
+from ._typing import Array, Device, DType, Operation
+
+
+class Assembler(Generic[B_co]):
+    """`from_coo` with the sorting done once, for matrices that are rebuilt on the same coordinates.
+
+    The keywords are those of the `CsrTensor` constructors. Every result shares one pattern and its plans.
+
+    Examples
+    --------
+    >>> assembler = sc.Assembler([0, 1, 0], [0, 1, 0], (2, 2))
+    >>> assembler.assemble([1.0, 2.0, 3.0]).values
+    array([4., 2.])
+    """
+
+    def __init__(
+        self,
+        rows: Any,
+        cols: Any,
+        shape: Sequence[int],
+        *,
+        backend: B_co | str | None = None,
+        device: Device = None,
+        dtype: DType = None,
+        operation: Operation = "none",
+        index_base: int = 0,
+    ) -> None:
+        self._inputs = Inputs("Assembler", backend, device, dtype, operation, rows, cols)
+        self._plan = _formats.coordinate_plan(self._inputs, rows, cols, shape, index_base, True)
+
+    def assemble(self, values: Any) -> CsrTensor[B_co]:
+        """Return the matrix with one of `values` added at each coordinate, in their original order."""
+        inputs = self._inputs.for_operands()
+        return assemble(inputs.finish(self._plan.apply(inputs.values(values, self._plan.given))))
+
+    def __repr__(self) -> str:
+        structure = self._plan.structure
+        return (
+            f"<Assembler of {self._plan.given} values into {structure.nnz} entries, {structure.context.backend.name}>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        inputs, (structure, given, order, slots) = self._inputs, self._plan
+        to_host, entries = structure.context.backend.to_host, np.empty(given, np.intp)
+        entries[to_host(order)] = np.arange(given) if slots is None else to_host(slots)
+        rows, cols = (to_host(index)[entries] for index in coordinates(structure))
+        dtype = None if inputs.dtype is None else structure.context.names[inputs.dtype]
+        options = {**describe_backend(structure), "dtype": dtype, "operation": inputs.operation}
+        return by_public_name("Assembler", rows, cols, structure.shape, **options)
+
+
+def spmm(
+    rows: Any,
+    cols: Any,
+    vals: Any,
+    size: Sequence[int],
+    mat: Array,
+    return_num_nonzero: bool = False,
+    cuda_spmm_alg: int = 1,
+) -> Any:
+    """Multiply the matrix given by unsorted coordinates with `mat`, as MinkowskiEngine's `spmm` does.
+
+    Duplicates are summed. To multiply more than once, build a `CsrTensor`, which keeps the sorting.
+
+    Parameters
+    ----------
+    rows, cols, vals, size
+        The entries and the shape of A. `vals` has the dtype and the device of `mat`.
+    mat
+        The dense operand, which chooses the backend.
+    return_num_nonzero
+        Also return `A @ ones((N, 1))`: the sum of each row, which counts its entries if `vals` are ones.
+    cuda_spmm_alg
+        From 1 to 4. All give the same product.
+
+    Examples
+    --------
+    >>> sc.spmm([0, 0], [1, 1], [1.0, 2.0], (1, 2), np.array([[5.0], [7.0]]), return_num_nonzero=True)
+    (array([[21.]]), array([[3.]]))
+    """
+    op = "spmm"
+    if not isinstance(return_num_nonzero, bool | np.bool):
+        raise DTypeError(
+            f"{op}: return_num_nonzero must be a bool; got {return_num_nonzero!r}. "
+            "If that is the algorithm, pass it as cuda_spmm_alg=."
+        )
+    check_choice(op, "cuda_spmm_alg", cuda_spmm_alg, (1, 2, 3, 4))
+    inputs = Inputs(op, None, None, None, "none", mat, vals, rows, cols)
+    mat = inputs.context.operand(op, "mat", mat, inputs.device)
+    if mat.ndim != 2:
+        raise ShapeError(f"{op}: mat must be 2-D; got shape {tuple(mat.shape)}.")
+    if is_array(vals) and inputs.array("vals", vals).dtype != mat.dtype:
+        raise DTypeError(f"{op}: vals and mat must have one dtype; got {vals.dtype} and {mat.dtype}.")
+    # A list of values has no dtype of its own.
+    inputs.dtype = mat.dtype if mat.dtype in inputs.context.dtypes.values() else None
+    parts = _formats.from_coo(inputs, rows, cols, vals, size)
+    product = _products.matmul(op, *parts, mat, False)
+    return (product, _reductions.total(*parts, -1)[..., None]) if return_num_nonzero else product

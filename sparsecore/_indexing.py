@@ -1,0 +1,124 @@
+"""`A[...]`. Rows are selected first, so the cost follows their entries and not the whole matrix."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _entries, _primitives
+from ._dtypes import as_int64
+from ._errors import SparseIndexError
+from ._remap import Remap
+from ._structure import Parts, Structure, from_indices, index_arrays
+from ._subscripts import Subscript, parse
+from ._typing import Array
+
+
+class _Rows(NamedTuple):
+    """Selected entries, grouped by row: their columns, and where they came from."""
+
+    indptr: Array
+    columns: Array
+    sources: Array
+
+
+def _expand(a: Structure, starts: Array, lengths: Array) -> tuple[Array, Array]:
+    count = int(a.context.xp.sum(lengths))
+    a.context.require_memory("A[...]", f"a selection of {count} entries", 32 * count, a.device)
+    return _entries.expand_ranges(a.context.xp, starts, lengths)
+
+
+def _select_rows(a: Structure, rows: range | Array) -> _Rows:
+    xp, (indptr, indices) = a.context.xp, a.cached(index_arrays)
+    if isinstance(rows, range):
+        rows = _entries.count_up(xp, len(rows), indptr) * _step(rows) + (rows.start if rows else 0)
+    starts = xp.take(indptr, rows)
+    lengths = as_int64(xp, xp.take(indptr, rows + 1) - starts)
+    sources = _expand(a, starts, lengths)[1]
+    return _Rows(_entries.offsets_of(xp, lengths), as_int64(xp, xp.take(indices, sources)), sources)
+
+
+def _step(positions: range) -> int:
+    # With fewer than two positions the step is arbitrary, and may not fit an integer dtype.
+    return positions.step if len(positions) > 1 else 1
+
+
+def _select_columns(a: Structure, rows: _Rows, columns: range | Array) -> _Rows:
+    xp = a.context.xp
+    if isinstance(columns, range):
+        distance = rows.columns - (columns.start if columns else 0)
+        places = distance // _step(columns)
+        counts = (distance % _step(columns) == 0) & (places >= 0) & (places < len(columns))
+        places, sources = places[counts], rows.sources[counts]
+    else:
+        # An entry appears once for each time that its column is asked for.
+        order = xp.argsort(columns, stable=True)
+        ranked = xp.take(columns, order)
+        first = xp.searchsorted(ranked, rows.columns)
+        counts = xp.searchsorted(ranked, rows.columns, side="right") - first
+        owners, ranks = _expand(a, first, counts)
+        places, sources = xp.take(order, ranks), xp.take(rows.sources, owners)
+    return _Rows(xp.take(_entries.offsets_of(xp, counts), rows.indptr), places, sources)
+
+
+def _submatrix(a: Structure, rows: Subscript, columns: Subscript) -> Remap:
+    axes = [range(key, key + 1) if isinstance(key, int) else key for key in (rows, columns)]
+    if any(not isinstance(key, range) and key.ndim != 1 for key in axes):
+        raise SparseIndexError("An index array must be 1-D, unless both indices are arrays.")
+    height, width = (len(key) if isinstance(key, range) else key.shape[0] for key in axes)
+    selected = _select_rows(a, axes[0])
+    if not isinstance(axes[1], range) or axes[1] != range(a.shape[1]):
+        selected = _select_columns(a, selected, axes[1])
+    return Remap(from_indices(a.context, selected.indptr, selected.columns, (height, width)), a.nnz, selected.sources)
+
+
+class _Points(NamedTuple):
+    """The values at `sources` are summed into `slots` of a dense array of `shape`."""
+
+    sources: Array
+    slots: Array
+    shape: tuple[int, ...]
+
+
+def _points(a: Structure, rows: Subscript, columns: Subscript) -> _Points:
+    xp = a.context.xp
+    rows, columns = (xp.asarray(key, dtype=xp.int64, device=a.device) for key in (rows, columns))
+    try:
+        shape = np.broadcast_shapes(rows.shape, columns.shape)
+    except ValueError:
+        raise SparseIndexError(
+            f"Two index arrays select pointwise, but shapes {tuple(rows.shape)} and {tuple(columns.shape)} do not "
+            "broadcast. For a submatrix, use A[rows][:, cols]."
+        ) from None
+    a.context.require_memory("A[...]", f"a selection of shape {shape}", 48 * math.prod(shape), a.device)
+    rows, columns = (xp.reshape(xp.broadcast_to(key, shape), (-1,)) for key in (rows, columns))
+    used_rows, used_columns = _entries.distinct(xp, rows), _entries.distinct(xp, columns)
+    # In the submatrix of the rows and columns in use, a cell's number cannot overflow.
+    block = _select_columns(a, _select_rows(a, used_rows), used_columns)
+    cells = _entries.entry_rows(xp, block.indptr) * used_columns.shape[0] + block.columns
+    order = xp.argsort(cells, stable=True)
+    cells = xp.take(cells, order)
+    wanted = xp.searchsorted(used_rows, rows) * used_columns.shape[0] + xp.searchsorted(used_columns, columns)
+    first = xp.searchsorted(cells, wanted)
+    slots, ranks = _expand(a, first, xp.searchsorted(cells, wanted, side="right") - first)
+    return _Points(xp.take(block.sources, xp.take(order, ranks)), slots, shape)
+
+
+def _plan(a: Structure, key: Any) -> Remap | _Points:
+    rows, columns = parse(a, key)
+    if isinstance(rows, range) or isinstance(columns, range) or isinstance(rows, int) != isinstance(columns, int):
+        return _submatrix(a, rows, columns)
+    return _points(a, rows, columns)
+
+
+def index(a: Structure, values: Array, key: Any) -> Parts | Array:
+    """Return the parts of a submatrix, or a dense array for two integers or two arrays."""
+    context = a.context
+    plan = context.eagerly(_plan, a, key)
+    if isinstance(plan, Remap):
+        return plan.apply(values)
+    found = context.call(_primitives.take, values, plan.sources)
+    sums = context.call(_primitives.segment_sum, found, plan.slots, math.prod(plan.shape))
+    return context.xp.reshape(sums, plan.shape) if plan.shape else sums[0]

@@ -1,0 +1,42 @@
+"""The elementwise product of two sparse matrices."""
+
+from __future__ import annotations
+
+from . import _entries
+from ._operand_checks import broadcast, check_same_shape
+from ._remap import Remap, coalesce, kept
+from ._structure import Parts, Structure, from_indices, index_arrays
+from ._typing import Array, Shape
+
+
+def _grown(a: Structure, shape: Shape) -> Structure:
+    if a.shape == shape:
+        return a
+    xp, (indptr, indices) = a.context.xp, a.cached(index_arrays)
+    padding = xp.full(shape[0] - a.shape[0], a.nnz, dtype=indptr.dtype, device=a.device)
+    return from_indices(a.context, xp.concat([indptr, padding]), indices, shape)
+
+
+def _intersection(left: Structure, right: Structure) -> tuple[Remap, Remap]:
+    """Read the shared cells of canonical patterns off the backend's merge of their rows."""
+    backend, xp = left.context.backend, left.context.xp
+    shape = max(left.shape[0], right.shape[0]), max(left.shape[1], right.shape[1])
+    left, right = _grown(left, shape), _grown(right, shape)
+    plan = backend.csr_add_prepare(left.handle, right.handle)
+    numbers = _entries.count_up(xp, right.nnz, plan.right_entries) + 1
+    in_union = backend.scatter_reduce(numbers, plan.right_entries, backend.csr_nnz(plan.output), "sum")
+    partners = xp.take(in_union, plan.left_entries)
+    from_left = kept(left, partners > 0)
+    return from_left, Remap(from_left.structure, right.nnz, xp.take(partners, from_left.sources) - 1)
+
+
+def mul_sparse(left: Structure, left_values: Array, right: Structure, right_values: Array, grow: bool) -> Parts:
+    op, context = "mul", left.context
+    left.check_compatible(op, right)
+    if not grow:
+        check_same_shape(op, left.shape, right.shape, "the other operand", " Pass grow=True to take the larger shape.")
+    broadcast(op, left_values.shape[:-1], right_values.shape[:-1])
+    left_values, right_values = context.promote(op, left_values, right_values)
+    (left, left_values), (right, right_values) = coalesce(left, left_values), coalesce(right, right_values)
+    from_left, from_right = context.eagerly(_intersection, left, right)
+    return from_left.structure, from_left.apply(left_values)[1] * from_right.apply(right_values)[1]

@@ -1,0 +1,88 @@
+"""Conversion from and to other libraries' sparse types. SciPy is imported only when it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _formats
+from ._context import type_name
+from ._data import CsrData
+from ._errors import DTypeError, ShapeError, UnsupportedError
+from ._inputs import Inputs
+from ._remap import coalesce
+from ._structure import Parts, Structure
+from ._typing import Array
+from .extensions import NativeArrays
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_READERS: dict[str, Callable[..., Parts]] = {
+    "csr": _formats.from_csr,
+    "csc": _formats.from_csc,
+    "bsr": _formats.from_bsr,
+    "coo": _formats.from_coo,
+}
+
+
+def from_arrays(inputs: Inputs, native: NativeArrays[Any]) -> Parts:
+    """Validate a native matrix's arrays, and sum its duplicates."""
+    if len(native.shape) != 2:
+        raise ShapeError(f"{inputs.op}: expected a 2-D matrix; got shape {tuple(native.shape)}.")
+    structure, values = coalesce(*_READERS[native.format](inputs, *native[1:]))
+    # Only CSR can have come through with the caller's own values.
+    return structure, inputs.context.copy(values) if native.format == "csr" else values
+
+
+def is_scipy(matrix: object) -> bool:
+    import scipy.sparse
+
+    return scipy.sparse.issparse(matrix)
+
+
+def scipy_arrays(matrix: Any) -> NativeArrays[Any]:
+    # SciPy does not check its own indices, and its converters trust them: take the arrays as they are.
+    if matrix.format in ("csr", "csc", "bsr"):
+        return NativeArrays(matrix.format, matrix.indptr, matrix.indices, matrix.data, matrix.shape)
+    if matrix.format == "dia":
+        # Its conversion drops stored zeros, so convert the positions of the values instead.
+        places = np.arange(1, matrix.data.size + 1).reshape(matrix.data.shape)
+        coo = type(matrix)((places, matrix.offsets), matrix.shape).tocoo()
+        return NativeArrays("coo", coo.row, coo.col, matrix.data.ravel()[coo.data - 1], matrix.shape)
+    coo = matrix.tocoo(copy=False)
+    return NativeArrays("coo", coo.coords[0], coo.coords[-1], coo.data, matrix.shape)
+
+
+def from_scipy(inputs: Inputs, matrix: Any) -> Parts:
+    if not is_scipy(matrix):
+        raise DTypeError(f"{inputs.op}: expected a scipy.sparse array or matrix; got {type_name(matrix)}.")
+    return from_arrays(inputs, scipy_arrays(matrix))
+
+
+def from_native(inputs: Inputs, matrix: Any) -> Parts:
+    unpack = inputs.context.optional("native_arrays")
+    if unpack is None or is_scipy(matrix):
+        return from_scipy(inputs, matrix)
+    return from_arrays(inputs, unpack(matrix))
+
+
+def to_scipy(data: CsrData) -> csr_array[Any, tuple[int, int]]:
+    """Return the entries as stored, in an array that SciPy is free to rewrite."""
+    import scipy.sparse
+
+    # SciPy has no half precision.
+    values = data.values.astype(np.promote_types(data.values.dtype, np.float32))
+    return scipy.sparse.csr_array((values, data.indices.copy(), data.indptr.copy()), shape=data.shape)
+
+
+def to_native(structure: Structure, values: Array) -> Any:
+    structure, values = coalesce(structure, values)
+    context, backend = structure.context, structure.context.backend
+    if pack := context.optional("native_matrix"):
+        return pack(*backend.csr_indices(structure.handle), values, structure.shape)
+    if context.array_type is np.ndarray:
+        return to_scipy(backend.csr_to_data(structure.handle, values))
+    raise UnsupportedError(f"to_native: backend {backend.name!r} has no sparse type of its own. Use to_scipy.")

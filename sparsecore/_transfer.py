@@ -1,0 +1,63 @@
+"""A matrix on another backend, and as the plain state that pickles hold."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import _formats
+from ._context import context_of, resolve_device
+from ._dtypes import HALF_DTYPES
+from ._errors import FormatError
+from ._inputs import Inputs
+from ._registry import AnyBackend, try_backend
+from ._structure import Parts, Structure
+from ._typing import Array, Device
+
+# Raise it when the state changes, and keep reading every earlier version.
+_VERSION = 1
+
+
+def _arrays(structure: Structure, values: Array, on_host: bool) -> list[Array]:
+    backend = structure.context.backend
+    arrays = [*backend.csr_indices(structure.handle), values]
+    return [backend.to_host(array) for array in arrays] if on_host else arrays
+
+
+def to_backend(structure: Structure, values: Array, backend: AnyBackend | str, device: Device) -> Parts:
+    source, target = structure.context, context_of(backend)
+    name = source.names[values.dtype]
+    # Half precision widens, exactly, on a backend that lacks it.
+    dtype = "float32" if name in HALF_DTYPES and name not in target.dtypes else name
+    indptr, indices, values = _arrays(structure, values, on_host=target.array_type is not source.array_type)
+    inputs = Inputs("to_backend", backend, device, dtype, "none", values)
+    return _formats.from_csr(inputs, indptr, indices, values, structure.shape)
+
+
+def describe_backend(structure: Structure) -> dict[str, Any]:
+    """Return the `backend` and `device` keywords that rebuild a matrix: a name, unless that means another backend."""
+    backend = structure.context.backend
+    named = try_backend(backend.name)
+    default = structure.device == resolve_device("pickle", backend, None)
+    return {
+        "backend": backend.name if named is backend or named == backend else backend,
+        "device": None if default else structure.device,
+    }
+
+
+def state_of(structure: Structure, values: Array) -> dict[str, Any]:
+    context = structure.context
+    # A differentiable array pickles itself, and so stays a parameter and follows a loader's device map.
+    own = context.optional("differentiate") is not None
+    arrays = dict(zip(("indptr", "indices", "values"), _arrays(structure, values, on_host=not own), strict=True))
+    about = {"version": _VERSION, "dtype": context.names[values.dtype], "shape": structure.shape}
+    return {**about, **describe_backend(structure), **({"device": None} if own else {}), **arrays}
+
+
+def from_state(state: dict[str, Any]) -> Parts:
+    if state.get("version") != _VERSION:
+        raise FormatError(
+            f"This CsrTensor was pickled in format {state.get('version')!r}. Upgrade sparsecore to read it."
+        )
+    arrays = state["indptr"], state["indices"], state["values"]
+    inputs = Inputs("unpickling a CsrTensor", state["backend"], state["device"], state["dtype"], "none", *arrays)
+    return _formats.from_csr(inputs, *arrays, state["shape"])

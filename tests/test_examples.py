@@ -1,0 +1,36 @@
+import subprocess
+import sys
+
+import conjugate_gradient
+import finite_elements
+import pytest
+import triangles
+from support import ROOT
+
+import sparsecore as sc
+
+
+def test_conjugate_gradient_reaches_the_exact_solution():
+    assert conjugate_gradient.main(60) < 1e-9
+
+
+def test_finite_elements_converge_at_second_order():
+    assert 3.5 < finite_elements.main(50) / finite_elements.main(100) < 4.5
+
+
+def test_a_complete_graph_has_n_choose_3_triangles():
+    assert "19,600 triangles" in subprocess.check_output([sys.executable, ROOT / "examples/triangles.py"], text=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [
+        ("bcsstk13", 342_300),
+        ("wiki-Vote", 608_389),
+        ("email-Enron", 727_044),
+        ("ego-Facebook", 1_612_010),
+        ("ego-Twitter", 13_082_506),
+    ],
+)
+def test_published_triangle_counts(data, name, published):
+    assert triangles.count_triangles(sc.load(data / f"matrices/{name}.mtx.gz")) == published
