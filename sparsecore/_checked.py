@@ -39,6 +39,15 @@ def _pair(handle: object) -> Pair:
     return handle
 
 
+def _stored(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a broadcast array's own elements, which may be far fewer."""
+    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+
+
+def _mapped(function: Callable[[NDArray[Any]], NDArray[Any]], array: NDArray[Any]) -> NDArray[Any]:
+    return np.broadcast_to(function(_stored(array)), array.shape)
+
+
 class CheckedBackend:
     """See `checked`. The optional kernels of the wrapped backend are offered, and checked, only if it has them."""
 
@@ -70,7 +79,7 @@ class CheckedBackend:
         return BackendError(f"{method}: backend {self.inner.name!r} disagrees with the reference: {problem}.")
 
     def _host(self, array: Array) -> NDArray[Any]:
-        return np.array(self.inner.to_host(array))
+        return _mapped(np.array, self.inner.to_host(array))
 
     def _compare(self, method: str, what: str, got: Any, expected: Any, bound: NDArray[Any] | float = 0.0) -> None:
         got, expected = np.asarray(got), np.asarray(expected)
@@ -104,7 +113,7 @@ class CheckedBackend:
         before = [self._host(array) for array in arrays if isinstance(array, self._context.array_type)]
         result = own()
         for array, copy in zip(arrays, before, strict=True):
-            if first_difference(self._host(array), copy, 0.0) is not None:
+            if first_difference(_stored(self._host(array)), _stored(copy), 0.0) is not None:
                 raise self._disagreement(method, "it changed an input")
         if result.dtype != arrays[0].dtype:
             raise self._disagreement(method, f"the result has dtype {result.dtype}, not {arrays[0].dtype}")
@@ -112,17 +121,15 @@ class CheckedBackend:
         if dtype is None:
             self._compare(method, "result", self._host(result), reference(*before))
             return result
-        expected, got = reference(*map(widened, before)), self._host(result)
+        expected, got = reference(*(_mapped(widened, array) for array in before)), self._host(result)
         bound: Any = 0.0
-        if terms:
-            magnitude = reference(*(np.abs(widened(array)).astype(expected.dtype) for array in before), absolute=True)
+        if terms and got.shape == expected.shape:
+            absolute = (_mapped(lambda x: np.abs(widened(x)).astype(expected.dtype), array) for array in before)
+            magnitude = np.abs(reference(*absolute, absolute=True))
             bound = rounding_bound(dtype, expected, terms, magnitude)
-            # Where a partial sum may overflow the dtype, the order of summation decides.
-            if got.shape == expected.shape:
-                largest = 4 / precision(dtype)[1]
-                expected = np.where(
-                    (np.abs(magnitude) >= largest) & np.isfinite(expected) & ~np.isfinite(got), got, expected
-                )
+            # Where a partial sum may not be finite, the order of summation decides which non-finite result comes.
+            unsettled = ~(magnitude < 2 / precision(dtype)[1]) & ~np.isfinite(got)
+            expected = np.where(unsettled, got, expected)
         self._compare(method, "result", got, expected, bound)
         return result
 

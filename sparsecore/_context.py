@@ -40,7 +40,7 @@ def resolve_device(op: str, backend: Any, device: Device) -> Device:
         raise
     # Array libraries refuse a device with errors of every kind.
     except Exception as error:
-        reason = str(error).partition("\n")[0]
+        reason = f"{type(error).__name__}: {error}".partition("\n")[0]
         raise DeviceError(f"{op}: backend {backend.name!r} cannot use device {device!r} ({reason}).") from error
 
 

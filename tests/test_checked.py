@@ -43,3 +43,10 @@ def test_results_are_the_wrapped_backends_own():
     a, b = (random_tensor(0, (5, 5), 12, backend=sc.checked("numpy")) for _ in range(2))
     plain = random_tensor(0, (5, 5), 12)
     assert_same(a @ b + a.T, plain @ plain + plain.T)
+
+
+def test_what_the_contract_leaves_open_is_no_disagreement():
+    on = {"backend": sc.checked("scipy"), "dtype": "float32"}
+    assert np.isnan(sc.CsrTensor.from_dense([[3e38, 3e38, -np.inf]], **on) @ np.ones(3, np.float32))
+    wide = sc.CsrTensor.from_csr([0, 1], [7], [2.0], (1, 2**40), **on)
+    assert (wide @ np.broadcast_to(np.float32(3), (2**40, 1))).tolist() == [[6]]

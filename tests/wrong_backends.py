@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 
 import numpy as np
+import pytest
 
 import sparsecore as sc
 from sparsecore_backends import ScipyBackend
@@ -323,3 +324,33 @@ def narrows_int64(self, right, array, device):
 @wrong("take_entries", 27)
 def wraps_long_index_arrays(self, right, values, index):
     return values[index[np.arange(len(index)) % 8192]]
+
+
+@wrong("csr_add_prepare", 19)
+def compares_only_the_indices(self, right, a, b):
+    plan = right(a, b)
+    same = np.array_equal(self.csr_indices(a)[1], self.csr_indices(b)[1])
+    return dataclasses.replace(plan, right_entries=plan.left_entries) if same else plan
+
+
+@wrong("csr_sampled_matmul", 24)
+def adds_zero_times_the_stored_values(self, right, handle, lhs, rhs):
+    return right(handle, lhs, rhs) + 0 * self.csr_values(handle).real.astype(np.float32)
+
+
+@wrong("csr_matmul", 4)
+def goes_dense_when_fairly_full(self, right, handle, values, rhs, transpose):
+    result, (rows, columns) = right(handle, values, rhs, transpose), self.csr_shape(handle)
+    if min(rows, columns) < 32 or 4 * len(values) < rows * columns or transpose:
+        return result
+    return self.csr_scatter_add(handle, values) @ rhs
+
+
+@wrong("csr_matmul", 7)
+def has_no_64_bit_kernel(self, right, handle, *arguments):
+    return right(handle, *arguments) * (self.csr_indices(handle)[1].dtype == np.int32)
+
+
+@wrong("csr_matmul", 23)
+def skips_itself(self, right, *arguments):
+    pytest.skip("to do")

@@ -57,11 +57,11 @@ def _scaled(value: complex, factor: complex) -> complex:
     return value if factor == 1 else -value if factor == -1 else factor * value
 
 
-def _lines(cells: Iterable[Cell], values: Values) -> defaultdict[int, dict[int, list[complex]]]:
-    """Map a first index to a second index to the values stored at that cell."""
-    lines: defaultdict[int, dict[int, list[complex]]] = defaultdict(dict)
+def _lines(cells: Iterable[Cell], values: Values) -> defaultdict[int, defaultdict[int, complex]]:
+    """Map a first index to a second index to the sum of the values stored at that cell."""
+    lines: defaultdict[int, defaultdict[int, complex]] = defaultdict(lambda: defaultdict(int))
     for (first, second), value in zip(cells, values.tolist(), strict=True):
-        lines[first].setdefault(second, []).append(value)
+        lines[first][second] += value
     return lines
 
 
@@ -205,7 +205,7 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
         for i, j in pattern.cells:
             row, column = left_rows[i], right_columns[j]
             shared = sorted(row.keys() & column.keys())
-            totals.append(sum(a * b for k in shared for a in row[k] for b in column[k]))
+            totals.append(sum(row[k] * column[k] for k in shared))
         return np.array(totals, left_values.dtype)
 
     @np.errstate(all="ignore")

@@ -45,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         "--fuzz", type=int, default=0, metavar="N", help="also try N generated inputs for each operation and dtype"
     )
     parser.add_argument("--seed", type=int, default=0, help="the seed for --fuzz")
+    parser.add_argument("-k", metavar="EXPRESSION", help="run only the checks whose ids match, as in pytest")
     return parser
 
 
@@ -55,11 +56,12 @@ def _refuse(problem: object) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args, pytest_options = _parser().parse_known_args(argv)
+    pytest_options += ["-k", args.k] if args.k else []
     if missing := [name for name in ("pytest", "hypothesis") if importlib.util.find_spec(name) is None]:
         return _refuse(f'needs {" and ".join(missing)}. In the sparsecore clone, run: pip install ".[conformance]"')
     try:
         backend = load(args.backend)
-        device = resolve_device("--device", backend, args.device)
+        device = resolve_device("from_host", backend, args.device)
         if args.report:
             # Find out now, not after the run, if it cannot be written.
             args.report.open("a").close()
@@ -81,9 +83,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     complete = recorder.deselected == 0 and not any(
         option.startswith(("-k", "--deselect")) for option in pytest_options
     )
-    passed, sentence = verdict(backend.name, recorder.results, status == 0, complete)
+    passed, sentence = verdict(args.backend, recorder.results, status == 0, complete)
     if recorder.results:
         print(f"\n{operation_table(recorder.results)}")
+    if recorder.selected > len(recorder.results) > 0:
+        print(f"The run stopped early: the table covers {len(recorder.results)} of {recorder.selected} checks.")
     print(f"\n{sentence}")
     if args.report:
         about = {"backend": backend.name, "device": str(device), "version": sc.__version__}

@@ -70,7 +70,7 @@ class Dense:
 
 @dataclass(frozen=True, eq=False)
 class Handle:
-    """A pattern. Its stored values are decoys, with zeros and opposite signs, that no kernel may read.
+    """A pattern. Its stored values are decoys, with zeros, NaN and opposite signs, that no kernel may read.
 
     `origin` says which method makes the handle; "transposed" transposes it twice, which sorts its rows.
     """
@@ -96,7 +96,8 @@ class Handle:
         ops = target.ops
         if self.origin == "indices":
             return ops.csr_from_indices(target.place(self.indptr.copy()), target.place(self.indices.copy()), self.shape)
-        decoys = np.resize(np.array([0, 37, -37, 41, -41], self.dtype), self.nnz)
+        decoys = np.resize(np.array([0, 37, -37, np.nan, 41, -41], self.dtype), self.nnz)
+        decoys = widened(decoys) if target.oracle else decoys
         handle = ops.csr_from_data(sc.CsrData(self.indptr, self.indices, decoys, self.shape), target.device)
         if self.origin == "transposed":
             return ops.csr_transpose_with_permutation(ops.csr_transpose_with_permutation(handle)[0])[0]
@@ -110,7 +111,7 @@ class Host:
     array: NDArray[Any]
 
     def build(self, target: Target) -> NDArray[Any]:
-        return self.array.copy()
+        return widened(self.array) if target.oracle and self.array.dtype == np.float16 else self.array.copy()
 
 
 Input: TypeAlias = Dense | Handle | Host | complex | tuple[int, ...] | str | None

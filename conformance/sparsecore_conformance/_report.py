@@ -18,7 +18,10 @@ class Recorder:
 
     def __init__(self) -> None:
         self.results: list[dict[str, Any]] = []
-        self.deselected = 0
+        self.selected = self.deselected = 0
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        self.selected = len(session.items)
 
     def pytest_deselected(self, items: list[Any]) -> None:
         self.deselected += len(items)

@@ -59,6 +59,8 @@ class Probe:
         Instead of a result, one of these `sparsecore` errors.
     repeatable
         Also compare with further runs, bit for bit.
+    may_refuse
+        Any error is as good as the right result: the operand is too large for a backend that copies it.
     memory
         Instead of comparing, bound the peak memory, in bytes.
     """
@@ -71,6 +73,7 @@ class Probe:
     raises: tuple[str, ...] = ()
     repeatable: bool = False
     memory: int = 0
+    may_refuse: bool = False
 
     def run(self, backend: AnyBackend, device: Device = None) -> None:
         """Raise an `AssertionError` that says what is wrong, if anything is."""
@@ -81,9 +84,12 @@ class Probe:
             expected = [] if self.raises or self.memory else self._oracle(absolute=False)
             try:
                 self._judge(target, expected)
-            except (Violation, Unmeasurable):
+            except (Violation, Unmeasurable, KeyboardInterrupt):
                 raise
-            except Exception as error:
+            # Not only Exception: a backend that calls pytest.skip or sys.exit has failed too.
+            except BaseException as error:
+                if self.may_refuse and isinstance(error, Exception):
+                    return
                 wanted = f"should raise {' or '.join(self.raises)}" if self.raises else "should return"
                 raise Violation(f"it {wanted}; it raised {type(error).__name__}: {error}") from error
 

@@ -48,6 +48,8 @@ def _matmul(a: Handle, draw: Draw, width: int) -> Iterator[Probe]:
 def _sampled_matmul(a: Handle, draw: Draw, width: int) -> Iterator[Probe]:
     lhs, rhs = draw.dense(a.shape[0], width), draw.dense(width, a.shape[1])
     yield probe("ops.csr_sampled_matmul(A, X, Y)", draw, width, A=a, X=lhs, Y=rhs)
+    if a.shape == (width, width):
+        yield probe("(ops.csr_sampled_matmul(A, X, X), ops.csr_sampled_matmul(A, X, X.mT))", draw, width, A=a, X=lhs)
 
 
 def _on_values(method: str, sums: bool) -> Callable[[Handle, Draw, int], Iterator[Probe]]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsecore._dtypes import STANDARD_DTYPES
+from sparsecore._dtypes import ITEM_SIZES, STANDARD_DTYPES
 from sparsecore._registry import AnyBackend
 
 from .._cases import Draw
@@ -21,6 +21,7 @@ from .catalogue import ONCE, Cases, check
 def standard(dtype: str, backend: AnyBackend) -> Cases:
     for name in STANDARD_DTYPES:
         yield name, Probe(f"{name!r} in ops.dtypes")
+    yield "no other names", Probe(f"sorted(set(ops.dtypes) - set({list(ITEM_SIZES)}))")
 
 
 @check("from_host", 5, 14, dtypes=(*STANDARD_DTYPES, "float16"))
@@ -36,7 +37,7 @@ def round_trip(dtype: str, backend: AnyBackend) -> Cases:
         views,
     ):
         expression = (
-            f"(y := ops.from_host({view}, device), type(ops.to_host(y)) is np.ndarray, ops.to_host(y).dtype.name)"
+            f"(y := ops.from_host({view}, device), type(ops.to_host(y)) is np.ndarray, ops.to_host(y).dtype == x.dtype)"
         )
         yield f"{host.dtype} {view}", Probe(expression, {"x": Host(host)}, dtype)
 

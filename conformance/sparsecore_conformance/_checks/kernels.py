@@ -22,6 +22,8 @@ from .catalogue import SPREAD, Cases, check
 
 Aspect = Callable[[Kernel, str], Cases]
 
+_WITH_WIDTH = ("csr_matmul", "csr_sampled_matmul")
+
 
 def _aspect(
     *rules: int, only: tuple[str, ...] = (), dtypes: tuple[str, ...] | None = None
@@ -55,7 +57,7 @@ def entries(kernel: Kernel, dtype: str) -> Cases:
     return _on(kernel, dtype, small_cases() | medium_cases(), most=13)
 
 
-@_aspect(only=("csr_matmul", "csr_sampled_matmul"))
+@_aspect(only=_WITH_WIDTH)
 def widths(kernel: Kernel, dtype: str) -> Cases:
     for width in sorted(WIDTHS):
         cases = _named("worked example", "square, unsorted")
@@ -78,28 +80,33 @@ def zeros(kernel: Kernel, dtype: str) -> Cases:
             yield f"{case}, zeros in {name}", _changed(call, name, item, where, 0)
 
 
-@_aspect(4)
-def non_finite(kernel: Kernel, dtype: str) -> Cases:
-    sizes = (1, 3, 17) if kernel.name in ("csr_matmul", "csr_sampled_matmul") else (3,)
-    for width, (case, call) in (
-        (w, x) for w in sizes for x in _on(kernel, dtype, _named("worked example", "unsorted rows"), w)
-    ):
-        # Whether (a + b) * inf or a * inf + b * inf is computed is left open, so no infinity meets a duplicate.
-        handles = [item for item in call.inputs.values() if isinstance(item, Handle)]
-        plain = kernel.name == "csr_sampled_matmul" or kernel.dense_result_or_operand
-        plain = plain or all(without_duplicates(handle).nnz == handle.nnz for handle in handles)
-        for name, item in arrays_of(call):
-            size = item.array.size
-            places = sorted({*np.linspace(0, size - 1, min(size, 6 if len(handles) == 1 else 2)).astype(int)})
-            for place, number in itertools.product(places, (np.nan, np.inf, -np.inf) if plain else (np.nan,)):
+def _poisoned(kernel: Kernel, case: str, call: Probe, places: int) -> Cases:
+    handles = [item for item in call.inputs.values() if isinstance(item, Handle)]
+    # Whether (a + b) * inf or a * inf + b * inf is computed is left open, so no infinity meets a duplicate.
+    plain = kernel.name == "csr_sampled_matmul" or kernel.dense_result_or_operand
+    plain = plain or all(without_duplicates(handle).nnz == handle.nnz for handle in handles)
+    for name, item in arrays_of(call):
+        for place in np.linspace(0, item.array.size - 1, min(item.array.size, places)).astype(int):
+            for number in (np.nan, np.inf if place % 2 else -np.inf) if plain else (np.nan,):
                 poisoned = _changed(call, name, item, place, number)
-                yield f"{case}, width {width}, {number} in {name}", poisoned
+                yield f"{case}, {number} in {name}", poisoned
                 for other, partner in arrays_of(call):
-                    if other != name and number != -np.inf:
+                    if other != name:
                         yield (
-                            f"{case}, {number} in {name} against stored zeros",
+                            f"{case}, {number} in {name} against zeros",
                             _changed(poisoned, other, partner, np.s_[:], 0),
                         )
+
+
+@_aspect(4)
+def non_finite(kernel: Kernel, dtype: str) -> Cases:
+    has_width = kernel.name in _WITH_WIDTH
+    for case, call in _on(kernel, dtype, _named("worked example", "unsorted rows")):
+        yield from _poisoned(kernel, case, call, 6 if has_width or kernel.dense_result_or_operand else 2)
+    # Vector code, padded rows and dense shortcuts need more to show.
+    for width in (1, 17, 64) if has_width else (3,):
+        for case, call in _on(kernel, dtype, _named("every row length to 35"), width, most=2):
+            yield from _poisoned(kernel, f"{case}, width {width}", call, 2)
 
 
 @check("csr_sampled_sparse_matmul", 4, 22, dtypes=("float64",))
@@ -135,12 +142,15 @@ def coefficients(dtype: str, backend: AnyBackend) -> Cases:
 
 @_aspect(5)
 def layouts(kernel: Kernel, dtype: str) -> Cases:
-    sizes = (1, 4, 35) if kernel.name in ("csr_matmul", "csr_sampled_matmul") else (3,)
+    sizes = (1, 4, 35) if kernel.name in _WITH_WIDTH else (3,)
     for width in sizes:
         for case, call in itertools.islice(_on(kernel, dtype, _named("full", "worked example"), width), 8):
             for (name, item), layout in itertools.product(arrays_of(call), get_args(Layout)[1:]):
                 for variant in _laid_out(item, layout):
                     yield f"{case}, width {width}, {layout} {name}", with_inputs(call, **{name: variant})
+            for layout in get_args(Layout)[1:3]:
+                every = {name: replace(item, layout=layout) for name, item in arrays_of(call)}
+                yield f"{case}, width {width}, all {layout}", with_inputs(call, **every)
 
 
 def _laid_out(item: Dense, layout: Layout) -> Iterator[Dense]:
@@ -157,6 +167,7 @@ def precision(kernel: Kernel, dtype: str) -> Cases:
     yield from _on(kernel, dtype, cases, 3, 1.0)
     yield from _on(kernel, dtype, _named("square, unsorted"), 70, 1.0)
     yield from _on(kernel, dtype, _named("300 duplicates of a cell"), 1, 1.0)
+    yield from _on(kernel, dtype, _named("one very long row"), 4, 1.0, most=2)
     extreme = 8.0 if dtype == "float16" else 1e100 if dtype in ("float64", "complex128") else 1e12
     for scale in (1 / extreme, extreme):
         yield from (
@@ -171,7 +182,9 @@ def precision(kernel: Kernel, dtype: str) -> Cases:
             3000 if kernel.name == "csr_sampled_matmul" else 1,
         ):
             ones = {name: replace(item, array=np.ones_like(item.array)) for name, item in arrays_of(call)}
-            yield "3000 ones", with_inputs(call, **ones)
+            # With the long row in both factors, the sum would overflow float16.
+            if "v" not in ones:
+                yield "3000 ones", with_inputs(call, **ones)
 
 
 @_aspect(9)
@@ -180,8 +193,9 @@ def repeatability(kernel: Kernel, dtype: str) -> Cases:
         "square, unsorted": small_cases()["square, unsorted"],
         "1,500 entries": Draw("repeat", dtype).pattern((40, 30), 1500),
     }
-    for name, call in itertools.islice(_on(kernel, dtype, cases, 64 if kernel.rule != 22 else 9, 1.0), 16):
-        yield name, replace(call, repeatable=True)
+    for width in (1, 64) if kernel.name in _WITH_WIDTH else (9,):
+        for name, call in _on(kernel, dtype, cases, width, 1.0):
+            yield f"{name}, width {width}", replace(call, repeatable=True)
 
 
 def _renamed(expression: str, replacements: dict[str, str]) -> str:

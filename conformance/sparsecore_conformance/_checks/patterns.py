@@ -36,11 +36,13 @@ def _twice(expression: str, **twins: tuple[Handle, Handle]) -> Probe:
 
 
 _TWINS = from_rows(3, [0], [1, 2], [2]), from_rows(3, [2], [0, 1], [1])
+_SHIFTED = from_rows(2, [0], [1], []), from_rows(2, [], [0], [1])
 
 
 @check("csr_transpose_with_permutation", 1, 18, dtypes=ONCE)
 def entries(dtype: str, backend: AnyBackend) -> Cases:
     yield "twins", _twice(TRANSPOSE, A=_TWINS)
+    yield "equal indices in other rows", _twice(TRANSPOSE, A=_SHIFTED)
     for name, a in _all_cases().items():
         yield name, Probe(TRANSPOSE, {"A": a})
     for name in ("unsorted rows", "worked example", "no rows"):
@@ -67,6 +69,7 @@ def union(dtype: str, backend: AnyBackend) -> Cases:
             yield name, Probe(UNION, {"A": b, "B": a})
         yield f"{name}, one handle twice", Probe(UNION.replace("B", "A"), {"A": a})
     yield "twins", Probe(UNION, dict(zip("AB", _TWINS, strict=True)))
+    yield "equal indices in other rows", Probe(UNION, dict(zip("AB", _SHIFTED, strict=True)))
     yield "twins in turn", _twice(UNION, A=_TWINS, B=(_TWINS[0], _TWINS[0]))
     yield (
         "one left, two rights",

@@ -11,7 +11,7 @@ import numpy as np
 from sparsecore._registry import AnyBackend
 
 from .._cases import Draw, from_cells, from_rows, large_cases, transposed, wide_cases
-from .._inputs import Handle
+from .._inputs import Dense, Handle
 from ..probe import Probe
 from .calls import ADD, KERNELS, Kernel, masked, probe
 from .catalogue import ONCE, Cases, check
@@ -24,7 +24,37 @@ def _large(kernel: Kernel, dtype: str, backend: AnyBackend) -> Cases:
     for name, a in large_cases().items():
         if not kernel.dense_result_or_operand or a.shape[0] * a.shape[1] < 2**22:
             calls = list(kernel.calls(a, Draw(name, dtype), 2))
-            yield from ((name, call) for call in (calls[:1] if kernel.name == "csr_add" else calls[:3]))
+            yield from ((name, call) for call in (calls[:1] if kernel.name == "csr_add" else calls[:2]))
+    corners, draw = large_cases()["rows times columns past 2**32"], Draw("corners", dtype)
+    if kernel.name in ("csr_matmul", "csr_sampled_matmul"):
+        yield from (("70,001 rows, width 1", call) for call in kernel.calls(corners, draw, 1))
+    if kernel.name == "csr_sampled_sparse_matmul":
+        for flags in itertools.product((False, True), repeat=2):
+            yield "70,001 rows in each pattern", masked(draw, corners, corners, corners, flags)
+
+
+def _broadcast(draw: Draw, stored: tuple[int, int], shape: tuple[int, int]) -> Dense:
+    return replace(draw.dense(*stored), layout="broadcast", shape=shape)
+
+
+def _wide_dense(operation: str, dtype: str, backend: AnyBackend) -> Cases:
+    """Dense operands of a very wide pattern exist only as broadcasts, which no copy could hold."""
+    draw, a = Draw("wide", dtype), from_rows(2**50, [2**50 - 1, 5, 5], [], [2**32])
+    if operation == "csr_matmul":
+        call = probe("ops.csr_matmul(A, a, X, False)", draw, A=a, X=_broadcast(draw, (1, 2), (2**50, 2)))
+    elif operation == "csr_sampled_matmul":
+        rhs = _broadcast(draw, (2, 1), (2, 2**50))
+        call = probe("ops.csr_sampled_matmul(A, X, Y)", draw, A=a, X=draw.dense(3, 2), Y=rhs)
+    else:
+        tall = replace(large_cases()["rows times columns past 2**32"], shape=(70_001, 2**31 - 1))
+        expression = f"ops.{operation}(A, G)"
+        yield "2**31 - 1 columns", probe(expression, draw, A=tall, G=_broadcast(draw, (70_001, 1), tall.shape))
+        call = probe(expression, draw, A=a, G=_broadcast(draw, (3, 1), a.shape))
+    yield "2**50 columns", replace(call, may_refuse=True)
+
+
+for _operation in ("csr_matmul", "csr_sampled_matmul", "csr_gather", "csr_to_dense_backward"):
+    check(_operation, 7, aspect="wide", dtypes=ONCE)(partial(_wide_dense, _operation))
 
 
 for _kernel in KERNELS:
@@ -81,13 +111,15 @@ def wide_masked(dtype: str, backend: AnyBackend) -> Cases:
 
 def _frugal(operation: str) -> None:
     def cases(dtype: str, backend: AnyBackend) -> Cases:
-        return ((name, replace(call, memory=_MEMORY)) for name, call in _memory_probes(operation))
+        return ((name, replace(call, memory=_MEMORY)) for name, call in _memory_probes(operation, dtype))
 
-    check(operation, 8, aspect="memory", dtypes=("float64",))(cases)
+    check(operation, 8, aspect="memory", dtypes=("float64", "complex64") if "matmul" in operation else ("float64",))(
+        cases
+    )
 
 
-def _memory_probes(operation: str) -> Cases:
-    draw = Draw("memory", "float64")
+def _memory_probes(operation: str, dtype: str) -> Cases:
+    draw = Draw("memory", dtype)
     # Made dense, even as booleans, this takes 64 MiB.
     vast = draw.pattern((8192, 8192), 3000)
     if operation in ("csr_matmul", "csr_sampled_matmul", "csr_add", "csr_sampled_sparse_matmul"):
@@ -100,7 +132,7 @@ def _memory_probes(operation: str) -> Cases:
     full = from_cells(*np.divmod(np.arange(200 * 200), 200), (200, 200))
     if operation == "csr_sampled_sparse_matmul":
         diagonal = from_cells(np.arange(200), np.arange(200), (200, 200))
-        for flags in itertools.product((False, True), repeat=2):
+        for flags in ((False, False), (True, True)):
             yield "8 million terms", masked(draw, diagonal, full, full, flags)
     expression = {"csr_product_pattern": PRODUCT, "csr_add_prepare": UNION, "csr_transpose_with_permutation": TRANSPOSE}
     if operation in expression:
@@ -108,7 +140,7 @@ def _memory_probes(operation: str) -> Cases:
     if operation == "csr_product_pattern":
         yield "8 million terms", Probe(PRODUCT, {"A": full, "B": full})
     if operation in ("csr_gather", "csr_to_dense_backward"):
-        dense = replace(draw.dense(1, 4096), layout="broadcast", shape=(4096, 4096))
+        dense = _broadcast(draw, (1, 4096), (4096, 4096))
         yield "a broadcast operand", probe(f"ops.{operation}(A, G)", draw, A=draw.pattern((4096, 4096), 3000), G=dense)
 
 
