@@ -10,7 +10,7 @@ from ._elementwise import as_scalar
 from ._errors import DTypeError, ShapeError
 from ._operand_checks import broadcast, check_same_shape
 from ._protocol import CsrAddition
-from ._structure import Parts, Structure
+from ._structure import Parts, Structure, Union
 from ._typing import Array
 
 
@@ -19,13 +19,19 @@ def _check(op: str, left: Structure, right: Structure) -> None:
     check_same_shape(op, left.shape, right.shape, "the other operand")
 
 
-def prepare(op: str, left: Structure, right: Structure) -> CsrAddition[Any, Any]:
-    _check(op, left, right)
+def _prepare(left: Structure, right: Structure) -> CsrAddition[Any, Any]:
     return left.context.backend.csr_add_prepare(left.handle, right.handle)
 
 
-def _check_plan(op: str, plan: CsrAddition[Any, Any], left: Structure, right: Structure) -> None:
+def prepare(op: str, left: Structure, right: Structure) -> CsrAddition[Any, Any]:
     _check(op, left, right)
+    return left.context.eagerly(_prepare, left, right)
+
+
+def _output(left: Structure, right: Structure, plan: CsrAddition[Any, Any] | None, op: str) -> tuple[Union, Structure]:
+    """Return the union with its plan, and without it for the sum to keep."""
+    if plan is None:
+        plan = _prepare(left, right)
     if not isinstance(plan, CsrAddition):
         raise DTypeError(f"{op}: plan must come from add_prepare; got {type_name(plan)}.")
     for side, structure, handle in (("left", left, plan.left), ("right", right, plan.right)):
@@ -34,6 +40,7 @@ def _check_plan(op: str, plan: CsrAddition[Any, Any], left: Structure, right: St
                 f"{op}: the plan was made for another {side} pattern. Make one with A.add_prepare(B), "
                 "with the operands in the same order."
             )
+    return Union(left, plan), left.sibling(plan.output)
 
 
 def _factor(op: str, a: Structure, values: Array, factor: Any) -> tuple[Array, complex]:
@@ -59,13 +66,11 @@ def add_scaled(
 ) -> Parts:
     context = left.context
     broadcast(op, left_values.shape[:-1], right_values.shape[:-1])
-    if plan is None:
-        plan = prepare(op, left, right)
-    else:
-        _check_plan(op, plan, left, right)
+    _check(op, left, right)
     left_values, alpha = _factor(op, left, left_values, alpha)
     right_values, beta = _factor(op, right, right_values, beta)
     complex_ = isinstance(alpha, complex) or isinstance(beta, complex)
     left_values, right_values = context.promote(op, left_values, right_values, complex_=complex_)
-    output = left.sibling(plan.output)
-    return output, context.call(_primitives.add, left_values, right_values, output, plan, alpha, beta)
+    union, output = context.eagerly(_output, left, right, plan, op)
+    entries = union.plan.left_entries, union.plan.right_entries
+    return output, context.call(_primitives.add, left_values, right_values, union, *entries, alpha, beta)

@@ -22,7 +22,16 @@ from ._registry import AnyBackend, get_backend
 from ._typing import Array, Device, Namespace, Shape
 
 # Optional methods that compute nothing, and so pass straight through.
-_UNCHECKED = ("total_memory", "native_arrays", "native_matrix")
+_UNCHECKED = (
+    "total_memory",
+    "native_arrays",
+    "native_matrix",
+    "differentiate",
+    "eagerly",
+    "vjp",
+    "autocast",
+    "make_token",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +80,7 @@ class CheckedBackend:
         return f"checked({self.inner!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return by_public_name("checked", self.inner)
+        return by_public_name("sparsecore:checked", self.inner)
 
     # Comparing
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -53,17 +54,25 @@ class Context:
         self.array_type: type[Any] = type(backend.from_host(np.zeros(0, np.float32), None))
         self.names = dtype_table(self.xp)
         self.dtypes = {name: dtype for dtype, name in self.names.items() if name in backend.dtypes}
+        self._differentiate = self.optional("differentiate")
+        self._eagerly = self.optional("eagerly")
+        self.autocast = self.optional("autocast")
+        self.make_token = self.optional("make_token")
+        self.token = None if self.make_token is None else self.make_token(copy.copy(self))
 
     def optional(self, method: str) -> Callable[..., Any] | None:
         """Return a method of `sparsecore.extensions`, if the backend has it."""
         return getattr(self.backend, method, None)
 
     def call(self, primitive: Primitive, *args: Any) -> Array:
-        return primitive.run(self, *args)
+        if self._differentiate is None:
+            return primitive.run(self, *args)
+        return self._differentiate(self, primitive, *args)
 
     def eagerly(self, work: Callable[..., T], *args: Any) -> T:
         """Run work on patterns, whose results are kept and must not belong to a transform or a trace."""
-        return work(*args)
+        result: T = work(*args) if self._eagerly is None else self._eagerly(work, *args)
+        return result
 
     def copy(self, array: Array) -> Array:
         return self.xp.astype(array, array.dtype, copy=True)
@@ -107,7 +116,7 @@ class Context:
                 f"({self.array_type.__name__}); got {type_name(array)}. Convert one of them first."
             )
         if isinstance(array, np.ma.MaskedArray):
-            raise DTypeError(f"{op}: {name} is a masked array, whose mask would be lost. Pass {name}.filled(0).")
+            raise DTypeError(f"{op}: {name} is a masked array, whose mask would be lost. Call its filled(0).")
         # np.matrix changes the meaning of `*` and of indexing.
         return np.asarray(array) if isinstance(array, np.ndarray) else array
 

@@ -64,7 +64,7 @@ class Assembler(Generic[B_co]):
         rows, cols = (to_host(index)[entries] for index in coordinates(structure))
         dtype = None if inputs.dtype is None else structure.context.names[inputs.dtype]
         options = {**describe_backend(structure), "dtype": dtype, "operation": inputs.operation}
-        return by_public_name("Assembler", rows, cols, structure.shape, **options)
+        return by_public_name("sparsecore:Assembler", rows, cols, structure.shape, **options)
 
 
 def spmm(

@@ -74,4 +74,4 @@ class CsrData:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, so that whatever is loaded is validated again.
-        return by_public_name("CsrData", self.indptr, self.indices, self.values, self.shape, self.index_base)
+        return by_public_name("sparsecore:CsrData", self.indptr, self.indices, self.values, self.shape, self.index_base)

@@ -12,7 +12,7 @@ from ._entries import count_up
 from ._errors import ShapeError
 from ._index_checks import check_choice
 from ._operand_checks import broadcast, check_same_shape, dims
-from ._structure import Structure, coordinates, entry_rows, index_arrays, transposed
+from ._structure import Structure, coordinates, transposed
 from ._typing import Array
 
 
@@ -83,8 +83,7 @@ def with_factors(op: str, a: Structure, values: Array, other: Any) -> list[Array
     values, line = _aligned(op, a, values, context.xp.reshape(dense, (*dense.shape[:-2], rows * columns)))
     if rows == columns:
         return [values, line]
-    index = a.cached(index_arrays)[1] if rows == 1 else a.cached(entry_rows)
-    return [values, context.call(_primitives.take, line, index)]
+    return [values, context.call(_primitives.spread, line, a, 1 if rows == 1 else 0)]
 
 
 def _places_in_transpose(a: Structure) -> Array:

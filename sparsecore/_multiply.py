@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from . import _entries
+from ._index_checks import check_choice
 from ._operand_checks import broadcast, check_same_shape
 from ._remap import Remap, coalesce, kept
 from ._structure import Parts, Structure, from_indices, index_arrays
@@ -32,6 +33,7 @@ def _intersection(left: Structure, right: Structure) -> tuple[Remap, Remap]:
 
 def mul_sparse(left: Structure, left_values: Array, right: Structure, right_values: Array, grow: bool) -> Parts:
     op, context = "mul", left.context
+    check_choice(op, "grow", grow, (False, True))
     left.check_compatible(op, right)
     if not grow:
         check_same_shape(op, left.shape, right.shape, "the other operand", " Pass grow=True to take the larger shape.")

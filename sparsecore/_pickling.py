@@ -8,10 +8,10 @@ from typing import Any
 
 
 class _Public:
-    """Unpickles as the attribute of `sparsecore` at this dotted path."""
+    """Unpickles as the object at this `package:name` path."""
 
     def __init__(self, path: str) -> None:
-        self.path = f"sparsecore:{path}"
+        self.path = path
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return pkgutil.resolve_name(self.path)(*args, **kwargs)
@@ -21,5 +21,5 @@ class _Public:
 
 
 def by_public_name(path: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-    """Return a `__reduce__` value that calls `sparsecore.<path>(*args, **kwargs)`."""
+    """Return a `__reduce__` value that calls the object at `package:name` with these arguments."""
     return functools.partial(_Public(path), **kwargs), args

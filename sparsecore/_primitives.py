@@ -11,8 +11,7 @@ from typing import Any
 from ._context import Context
 from ._dtypes import HALF_DTYPES
 from ._operand_checks import broadcast, dims
-from ._protocol import CsrAddition
-from ._structure import Structure
+from ._structure import Structure, Union, entry_rows, index_arrays
 from ._typing import Array
 
 
@@ -29,6 +28,9 @@ class Primitive:
     ranks: tuple[int, ...]
     core_shape: Callable[..., tuple[int, ...]]
 
+    elementwise: bool = False
+    """Whether the kernel takes leading axes itself."""
+
     def leading_shapes(self, args: tuple[Any, ...]) -> list[tuple[int, ...]]:
         return [tuple(array.shape[:-rank]) for array, rank in zip(args, self.ranks, strict=False)]
 
@@ -37,7 +39,7 @@ class Primitive:
 
     def run(self, context: Context, *args: Any) -> Array:
         for array, rank in zip(args, self.ranks, strict=False):
-            if array.ndim != rank:
+            if array.ndim != rank and not self.elementwise:
                 return self._run_batch(context, args)
         return self.kernel(context, *args)
 
@@ -59,10 +61,18 @@ class Primitive:
         return xp.reshape(xp.stack(results) if len(results) > 1 else results[0], shape)
 
 
+PRIMITIVES: dict[str, Primitive] = {}
+
+
 def primitive(
-    ranks: tuple[int, ...], core_shape: Callable[..., tuple[int, ...]]
+    ranks: tuple[int, ...], core_shape: Callable[..., tuple[int, ...]], elementwise: bool = False
 ) -> Callable[[Callable[..., Array]], Primitive]:
-    return lambda kernel: Primitive(kernel.__name__, kernel, ranks, core_shape)
+    def register(kernel: Callable[..., Array]) -> Primitive:
+        return PRIMITIVES.setdefault(
+            kernel.__name__, Primitive(kernel.__name__, kernel, ranks, core_shape, elementwise)
+        )
+
+    return register
 
 
 @primitive((1, 2), lambda values, rhs, a, transpose: (a.shape[1 if transpose else 0], rhs.shape[-1]))
@@ -96,12 +106,20 @@ def add(
     context: Context,
     left_values: Array,
     right_values: Array,
-    output: Structure,
-    plan: CsrAddition[Any, Any],
+    output: Union,
+    left_entries: Array,
+    right_entries: Array,
     alpha: complex,
     beta: complex,
 ) -> Array:
-    return context.backend.csr_add(plan, left_values, right_values, alpha, beta)
+    """The entries are those of `output.plan`, and are passed for the sake of the gradient."""
+    return context.backend.csr_add(output.plan, left_values, right_values, alpha, beta)
+
+
+@primitive((1, 1), lambda first, second: (first.shape[-1],), elementwise=True)
+def plus(context: Context, first: Array, second: Array) -> Array:
+    """For tangents, where some libraries do not differentiate their own `+`."""
+    return first + second
 
 
 @primitive((2,), lambda dense, a: (a.nnz,))
@@ -119,6 +137,11 @@ def to_dense(context: Context, values: Array, a: Structure) -> Array:
     return context.backend.csr_to_dense(a.handle, values)
 
 
+@primitive((2,), lambda grad, a: (a.nnz,))
+def to_dense_backward(context: Context, grad: Array, a: Structure) -> Array:
+    return context.backend.csr_to_dense_backward(a.handle, grad)
+
+
 @primitive((1,), lambda values, index: (index.shape[0],))
 def take(context: Context, values: Array, index: Array) -> Array:
     return (context.optional("take_entries") or context.xp.take)(values, index)
@@ -129,3 +152,22 @@ def segment_sum(context: Context, values: Array, index: Array, size: int) -> Arr
     xp = context.xp
     wide = xp.astype(values, xp.float32) if context.names[values.dtype] in HALF_DTYPES else values
     return xp.astype(context.backend.scatter_reduce(wide, index, size, "sum"), values.dtype, copy=False)
+
+
+def _lines(a: Structure, axis: int) -> Array:
+    """Return each entry's position on `axis`: its row for 0, its column for 1."""
+    return a.cached(index_arrays)[1] if axis else a.cached(entry_rows)
+
+
+@primitive((1,), lambda vector, a, axis: (a.nnz,))
+def spread(context: Context, vector: Array, a: Structure, axis: int) -> Array:
+    """Give each entry the element for its row (`axis` 0) or its column (1)."""
+    return take.kernel(context, vector, _lines(a, axis))
+
+
+@primitive((1,), lambda values, a, axis: (a.shape[axis],))
+def line_sum(context: Context, values: Array, a: Structure, axis: int) -> Array:
+    """Sum the entries of each row (`axis` 0) or each column (1)."""
+    size = a.shape[axis]
+    context.require_memory("sum", f"a result of {size} elements", size * context.item_size(values), a.device)
+    return segment_sum.kernel(context, values, _lines(a, axis), size)

@@ -15,6 +15,8 @@ def matmul(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) ->
     check_matmul(op, a.shape, rhs.shape, transpose)
     if rhs.dtype != values.dtype:
         values, rhs = context.promote(op, values, rhs)
+    if context.autocast is not None:
+        values, rhs = context.autocast(values), context.autocast(rhs)
     if rhs.ndim == 1:
         return context.call(_primitives.matmul, values, rhs[:, None], a, transpose)[..., 0]
     return context.call(_primitives.matmul, values, rhs, a, transpose)
@@ -37,6 +39,8 @@ def sampled_matmul(a: Structure, values: Array, lhs: Array, rhs: Array) -> Parts
     lhs, rhs = context.operand(op, "lhs", lhs, a.device), context.operand(op, "rhs", rhs, a.device)
     check_sampled_matmul(op, a.shape, lhs.shape, rhs.shape)
     lhs, rhs = context.promote(op, lhs, rhs, default=values.dtype)
+    if context.autocast is not None:
+        lhs, rhs = context.autocast(lhs), context.autocast(rhs)
     return a, context.call(_primitives.sampled_matmul, lhs, rhs, a)
 
 

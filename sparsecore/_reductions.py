@@ -6,7 +6,7 @@ import operator
 
 from . import _primitives
 from ._errors import DTypeError, ShapeError
-from ._structure import Structure, entry_rows, index_arrays
+from ._structure import Structure
 from ._typing import Array
 
 
@@ -28,6 +28,4 @@ def total(a: Structure, values: Array, axis: int | None) -> Array:
     axis = from_the_end("sum", axis, values.ndim + 1)
     if axis < -2:
         return context.call(_primitives.scatter_add, context.xp.sum(values, axis=axis + 1, dtype=values.dtype), a)
-    lines, count = (a.cached(entry_rows), a.shape[0]) if axis == -1 else (a.cached(index_arrays)[1], a.shape[1])
-    context.require_memory("sum", f"a result of {count} elements", count * context.item_size(values), a.device)
-    return context.call(_primitives.segment_sum, values, lines, count)
+    return context.call(_primitives.line_sum, values, a, 0 if axis == -1 else 1)

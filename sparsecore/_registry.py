@@ -17,6 +17,7 @@ BUILT_IN = {
     "reference": "sparsecore_backends:ReferenceBackend",
     "numpy": "sparsecore_backends:NumpyBackend",
     "scipy": "sparsecore_backends:ScipyBackend",
+    "torch": "sparsecore_backends:TorchBackend",
 }
 _MEMBERS = [name for name in dir(SparseOps) if not name.startswith("_")]
 

@@ -15,14 +15,14 @@ from ._typing import Array
 
 
 def _triangle_plan(a: Structure, k: int, lower: bool) -> Remap:
-    rows, columns = coordinates(a)
+    (rows, columns), k = coordinates(a), max(-a.shape[0], min(k, a.shape[1]))
     offsets = as_int64(a.context.xp, columns) - rows
     return kept(a, offsets <= k if lower else offsets >= k)
 
 
 def triangle(op: str, a: Structure, values: Array, k: int) -> Parts:
     try:
-        k = max(-a.shape[0], min(operator.index(k), a.shape[1]))
+        k = operator.index(k)
     except TypeError:
         raise DTypeError(f"{op}: k must be an integer; got {k!r}.") from None
     return a.context.eagerly(_triangle_plan, a, k, op == "tril").apply(values)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 from . import _entries
 from ._context import Context, resolve_device
 from ._errors import BackendError, DeviceError
+from ._protocol import CsrAddition
 from ._typing import Array, Device, Shape
 
 T = TypeVar("T")
 
 
 class Structure:
-    """The pattern that tensors share. Its cache holds work on this one pattern, and never values."""
+    """The pattern that tensors share. Its cache holds work on this one pattern, and never values.
+
+    Build one only inside `Context.eagerly`.
+    """
 
     def __init__(self, context: Context, handle: Any, device: Device) -> None:
         self.context = context
@@ -23,12 +28,12 @@ class Structure:
         self.shape: Shape = context.backend.csr_shape(handle)
         self.nnz: int = context.backend.csr_nnz(handle)
         self.cache: dict[Callable[..., Any], Any] = {}
+        # The token keeps a twin alive, and not this object, which would make a cycle.
+        self.token = None if context.make_token is None else context.make_token(copy.copy(self))
 
     def cached(self, derive: Callable[[Structure], T]) -> T:
         """Return `derive(self)`, computed once. Threads that race each compute it, and agree on one."""
-        if derive not in self.cache:
-            self.cache.setdefault(derive, self.context.eagerly(derive, self))
-        result: T = self.cache[derive]
+        result: T = self.context.eagerly(_cached, self, derive)
         return result
 
     def sibling(self, handle: Any) -> Structure:
@@ -38,9 +43,7 @@ class Structure:
         device = resolve_device("to_device", self.context.backend, device)
         if device == self.device:
             return self
-        return Structure(
-            self.context, self.context.eagerly(self.context.backend.csr_to_device, self.handle, device), device
-        )
+        return self.context.eagerly(_moved, self, device)
 
     def check_compatible(self, op: str, other: Structure) -> None:
         mine, theirs = self.context.backend, other.context.backend
@@ -64,6 +67,27 @@ class Structure:
             return False
         pairs = zip(self.cached(index_arrays), backend.csr_indices(handle), strict=True)
         return all(mine.device == theirs.device and bool(xp.all(mine == theirs)) for mine, theirs in pairs)
+
+
+def _cached(structure: Structure, derive: Callable[[Structure], Any]) -> Any:
+    results = structure.cache
+    return results[derive] if derive in results else results.setdefault(derive, derive(structure))
+
+
+def _moved(structure: Structure, device: Device) -> Structure:
+    return Structure(structure.context, structure.context.backend.csr_to_device(structure.handle, device), device)
+
+
+def around(context: Context, handle: Any) -> Structure:
+    return Structure(context, handle, context.backend.csr_indices(handle)[0].device)
+
+
+class Union(Structure):
+    """The output of an addition plan."""
+
+    def __init__(self, like: Structure, plan: CsrAddition[Any, Any]) -> None:
+        self.plan = plan
+        super().__init__(like.context, plan.output, like.device)
 
 
 Parts: TypeAlias = tuple[Structure, Array]

@@ -312,8 +312,7 @@ class CsrTensor(Generic[B_co]):
         array([2.])
         """
         context = context_of(backend)
-        values = context.backend.csr_values(handle)
-        return assemble((Structure(context, handle, values.device), values))
+        return assemble((context.eagerly(_structure.around, context, handle), context.backend.csr_values(handle)))
 
     @staticmethod
     def from_parts(handle: Any, values: Any, backend: B | str | None = None) -> CsrTensor[B]:
@@ -326,7 +325,7 @@ class CsrTensor(Generic[B_co]):
         array([[ 0., 20.]])
         """
         context = context_for("from_parts", backend, values)
-        structure = Structure(context, handle, context.backend.csr_indices(handle)[0].device)
+        structure = context.eagerly(_structure.around, context, handle)
         return assemble((structure, _checked_values("from_parts", structure, values)))
 
     def with_values(self: CsrTensor[SparseOps[A, P]], values: A) -> CsrTensor[B_co]:
@@ -905,6 +904,8 @@ class CsrTensor(Generic[B_co]):
     __imul__ = mul_
 
     def __truediv__(self: CsrTensor[SparseOps[A, P]], other: complex | A) -> CsrTensor[B_co]:
+        if isinstance(other, CsrTensor):
+            raise DTypeError("A / B: dividing by a CsrTensor would divide by its absent entries, which are zero.")
         values, divisors = _elementwise.with_factors("A / x", *self._parts, other)
         return assemble((self._structure, values / divisors))
 

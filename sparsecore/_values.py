@@ -33,5 +33,7 @@ def cast_values(op: str, xp: Namespace, values: Array, dtype: DType) -> Array:
     if values.dtype == dtype:
         return values
     if xp.isdtype(values.dtype, "complex floating") and not xp.isdtype(dtype, "complex floating"):
-        raise DTypeError(f"{op}: casting {values.dtype} to {dtype} would drop the imaginary parts. Take .real first.")
+        raise DTypeError(
+            f"{op}: casting {values.dtype} to {dtype} would drop the imaginary parts. Use a complex dtype."
+        )
     return xp.astype(values, dtype)

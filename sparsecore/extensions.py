@@ -6,14 +6,63 @@ backend implements only those that it can do better.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+from ._gradients import Unsaved, adjoint, reads, tangent
+from ._primitives import Primitive
 from ._typing import Device
 
-__all__ = ["DeviceMemory", "NativeArrays", "NativeSparse", "Sort", "Take"]
+__all__ = [
+    "Autocast",
+    "Autodiff",
+    "DeviceMemory",
+    "NativeArrays",
+    "NativeSparse",
+    "Primitive",
+    "Sort",
+    "Take",
+    "Tracing",
+    "Unsaved",
+    "adjoint",
+    "reads",
+    "tangent",
+]
 
 A = TypeVar("A")
+T = TypeVar("T")
 H_co = TypeVar("H_co", covariant=True)
+
+
+class Autodiff(Protocol[A]):
+    """Differentiation. The rules are sparsecore's; the backend only wires them into its library."""
+
+    def differentiate(self, context: Any, primitive: Primitive, /, *args: Any) -> A:
+        """Return `primitive.run(context, *args)`, recorded for differentiation.
+
+        The first `len(primitive.ranks)` arguments are the operands. `adjoint` and `tangent` give the
+        derivatives, and `reads` says which operands `adjoint` needs; pass the others as `Unsaved`.
+        """
+
+    def eagerly(self, work: Callable[..., T], /, *args: Any) -> T:
+        """Return `work(*args)`, run outside any transform, trace or inference mode. Its results get cached."""
+
+    def vjp(self, function: Callable[..., A], primals: tuple[A, ...], cotangent: A, /) -> tuple[A, ...]:
+        """Return the gradients of `function` at `primals`. The conformance suite checks through this."""
+
+
+class Autocast(Protocol[A]):
+    """Mixed precision for products with a dense operand."""
+
+    def autocast(self, operand: A, /) -> A:
+        """Return the operand in the dtype that the library's own matmul would use now."""
+
+
+class Tracing(Protocol):
+    """For a library whose compiler passes only arrays into an opaque operation."""
+
+    def make_token(self, target: object, /) -> Any:
+        """Return an array that stands for `target` and keeps it alive. Patterns hold it as `token`."""
 
 
 class DeviceMemory(Protocol):

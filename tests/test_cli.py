@@ -97,13 +97,16 @@ def test_convert_keeps_the_matrix(small, tmp_path):
         "convert small.mtx out.csv",
         "convert small.mtx no/out.npz",
         "convert small.mtx",
+        "convert bad.mtx out.mtx --dtype float32",
         "frobnicate",
         "bench --backend nope",
     ],
 )
 def test_a_mistake_gives_one_line_and_a_failing_status(small, tmp_path, monkeypatch, capsys, arguments):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "bad.mtx").write_text("1,2,3")
+    (tmp_path / "bad.mtx").write_text(
+        "%%MatrixMarket matrix array real general\n1 1\n" + ("1e300" if "dtype" in arguments else "1,2")
+    )
     with pytest.raises(SystemExit) as exit_:
         raise SystemExit(main(arguments.split()))
     assert exit_.value.code != 0

@@ -1,6 +1,7 @@
 """Every built-in backend, the example plugin and a bare one pass the suite, with no known gaps."""
 
 from bare_backend import Bare
+from portable_torch import PortableTorch
 
 import sparsecore as sc
 from sparsecore_conformance import ConformanceSuite
@@ -22,6 +23,14 @@ class TestScipy(ConformanceSuite):
 
 class TestExample(ConformanceSuite):
     backend = sc.get_backend("example")
+
+
+class TestTorch(ConformanceSuite):
+    backend = "torch"
+
+
+class TestTorchOnOtherDevices(ConformanceSuite):
+    backend = PortableTorch()
 
 
 class TestBare(ConformanceSuite):

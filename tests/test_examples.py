@@ -3,6 +3,9 @@ import sys
 
 import conjugate_gradient
 import finite_elements
+import gcn
+import node_data
+import numpy as np
 import pytest
 import triangles
 from support import ROOT
@@ -34,3 +37,12 @@ def test_a_complete_graph_has_n_choose_3_triangles():
 )
 def test_published_triangle_counts(data, name, published):
     assert triangles.count_triangles(sc.load(data / f"matrices/{name}.mtx.gz")) == published
+
+
+def test_the_gcn_learns_a_generated_graph():
+    assert gcn.train(node_data.load(None), 0) > 0.8
+
+
+def test_the_gcn_matches_the_published_accuracy_on_cora(data):
+    cora = node_data.load(data / "cora.npz")
+    assert np.mean([gcn.train(cora, seed) for seed in range(10)]) == pytest.approx(0.815, abs=0.01)

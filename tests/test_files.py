@@ -199,8 +199,10 @@ def boastful_npz():
         npz()[:-30],
         pickle.dumps(Trap()),
         boastful_npz(),
+        npz(data=np.ones(5000), indices=np.zeros(5000, int), indptr=[0, 5000]).replace(b"<f8", b"<f4"),
+        npz(format="dia", data=[[1.0, 1.0]], offsets=[2**32]),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_npz_is_a_format_error(load, content):
     with pytest.raises(sc.FormatError, match=r"m\.npz"):

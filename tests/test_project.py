@@ -18,6 +18,7 @@ FORBIDDEN = {
     "sparsecore_backends": {"sparsecore_conformance", "pytest"},
     "sparsecore_conformance": {"sparsecore_backends", "numba", "torch", "cupy"},
 }
+OPT_IN = {("nn.py", "torch")}
 
 
 def imported_by(path):
@@ -32,7 +33,7 @@ def imported_by(path):
 def test_imports_run_one_way(package):
     paths = list(PACKAGES[package].rglob("*.py"))
     assert paths
-    assert {(path.name, name) for path in paths for name in imported_by(path) if name in FORBIDDEN[package]} == set()
+    assert {(path.name, name) for path in paths for name in imported_by(path) if name in FORBIDDEN[package]} <= OPT_IN
 
 
 def test_mypy_infers_the_array_type_from_the_backend():

@@ -8,14 +8,16 @@ if TYPE_CHECKING:
     from ._numpy import NumpyBackend
     from ._reference import ReferenceBackend
     from ._scipy import ScipyBackend
+    from ._torch.backend import TorchBackend
 
-__all__ = ["ArrayApiOps", "NumpyBackend", "ReferenceBackend", "ScipyBackend"]
+__all__ = ["ArrayApiOps", "NumpyBackend", "ReferenceBackend", "ScipyBackend", "TorchBackend"]
 
 _MODULES = {
     "ArrayApiOps": "_array_api",
     "NumpyBackend": "_numpy",
     "ReferenceBackend": "_reference",
     "ScipyBackend": "_scipy",
+    "TorchBackend": "_torch.backend",
 }
 
 

@@ -17,6 +17,7 @@ from sparsecore._dtypes import ITEM_SIZES, STANDARD_DTYPES, dtype_table
 from sparsecore._elementwise import as_scalar
 from sparsecore._memory import host_memory, require_memory
 from sparsecore._operand_checks import check_matmul, check_product, check_sampled_matmul, dims
+from sparsecore._pickling import by_public_name
 from sparsecore._typing import Array, Device, DType, Namespace
 from sparsecore._values import default_float, exact_floats
 
@@ -59,7 +60,10 @@ class ArgumentChecks(ABC, Generic[A, H]):
         return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in self.options.items())})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), **self.options), ()
+        kind = type(self)
+        if kind.__module__.startswith("sparsecore_backends."):
+            return by_public_name(f"sparsecore_backends:{kind.__name__}", **self.options)
+        return partial(kind, **self.options), ()
 
     def total_memory(self, device: Device, /) -> int:
         """Return the device's whole memory in bytes: the limit behind `SizeError`."""

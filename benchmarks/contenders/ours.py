@@ -24,6 +24,14 @@ def routes(p: Problem) -> Routes:
         x = p.random(rows, 64)
         return [Route(lambda fresh_a: method(fresh_a, x), setup=fresh(p.a))]
 
+    def training() -> list[Route]:
+        import torch
+
+        from .torch import gradients
+
+        pattern = a.to_backend("torch")
+        return [gradients(p, lambda values, x: pattern.with_values(values) @ x, torch.tensor(p.a.data))]
+
     def refill() -> list[Route]:
         right = _tensor(p.right)
         return [sparse(partial((a @ right).sampled_sparse_matmul, a, right))]
@@ -39,6 +47,7 @@ def routes(p: Problem) -> Routes:
         "transposed64": lambda: [Route(partial(a.transpose_matmul, p.random(p.rows, 64)))],
         "transposed64_first": lambda: first_product(sc.CsrTensor.transpose_matmul, p.rows),
         "sddmm64": lambda: [sparse(partial(a.sampled_matmul, p.random(p.rows, 64), p.random(p.columns, 64).T))],
+        "training64": training,
         "product_first": lambda: [sparse(sc.CsrTensor.sparse_matmul, setup=fresh(p.a, p.right))],
         "product_refill": refill,
         "masked": lambda: [sparse(partial(_tensor(p.mask).sampled_sparse_matmul, a, _tensor(p.right)))],

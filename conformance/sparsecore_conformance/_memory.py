@@ -28,21 +28,21 @@ def _traced(call: Callable[[], object]) -> int:
             tracemalloc.stop()
 
 
-def _resident_peak() -> int:
+def _high_water_mark() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def _resident(call: Callable[[], object]) -> int:
+def resident_peak(call: Callable[[], object]) -> int:
     # Linux resets the high-water mark on this request.
     Path("/proc/self/clear_refs").write_text("5")
-    before = _resident_peak()
+    before = _high_water_mark()
     call()
-    return _resident_peak() - before
+    return _high_water_mark() - before
 
 
 def find_meter(target: Target) -> Meter | None:
     xp, device = target.ops.xp, target.own_device
-    for meter in (_traced, _resident):
+    for meter in (_traced, resident_peak):
         try:
             seen = meter(lambda: xp.ones(_CALIBRATION_BYTES // 4, dtype=xp.float32, device=device))
         except OSError:

@@ -28,4 +28,5 @@ RULES = {
     25: "csr_gather and csr_scatter_add are adjoint",
     26: "In csr_to_dense and its adjoint, the last duplicate wins",
     27: "CsrTensor gives the reference's results",
+    28: "A backend with autodiff gives the true gradients",
 }

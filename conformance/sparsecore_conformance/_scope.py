@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import pickle
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 import sparsecore as sc
 from sparsecore._typing import Array
 
+from ._differences import gradients
 from ._inputs import Target
 
 
@@ -32,6 +35,15 @@ def scope(target: Target) -> dict[str, Any]:
             return array
         return source
 
+    def clone(array: Any) -> Any:
+        return tuple(map(clone, array)) if isinstance(array, tuple) else xp.asarray(array, copy=True)
+
+    def restored(tensor: sc.CsrTensor[Any]) -> sc.CsrTensor[Any]:
+        """Pickle all but the backend, whose class may be local to a test."""
+        state, twin = tensor.__getstate__(), sc.CsrTensor.__new__(sc.CsrTensor)
+        twin.__setstate__({**pickle.loads(pickle.dumps({**state, "backend": None})), "backend": ops})
+        return twin
+
     def scribble(*arrays: Array) -> None:
         for array in arrays:
             overwrite(array, xp.zeros_like(array))
@@ -44,11 +56,13 @@ def scope(target: Target) -> dict[str, Any]:
         "T": sc.CsrTensor,
         "device": target.device,
         "on": {"backend": ops, "device": target.device},
+        "gradients": partial(gradients, target),
         "pattern": pattern,
         "plan_parts": plan_parts,
         "overwrite": overwrite,
         "scribble": scribble,
-        "clone": lambda array: xp.asarray(array, copy=True),
+        "clone": clone,
+        "restored": restored,
         "deepcopy": copy.deepcopy,
         "bits": lambda array: xp.iinfo(array.dtype).bits,
         "inner": lambda first, second: xp.sum(first * second),

@@ -78,9 +78,9 @@ class Probe:
     def run(self, backend: AnyBackend, device: Device = None) -> None:
         """Raise an `AssertionError` that says what is wrong, if anything is."""
         target = Target(backend, device)
-        # Overflow and NaN are the point of some probes.
+        # Overflow and NaN are the point of some probes, and a library's warnings are no part of the contract.
         with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)
+            warnings.simplefilter("ignore")
             expected = [] if self.raises or self.memory else self._oracle(absolute=False)
             try:
                 self._judge(target, expected)

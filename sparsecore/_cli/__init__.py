@@ -7,9 +7,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+import numpy as np
+
 from .. import __version__
 from .._dtypes import STANDARD_DTYPES
-from .._errors import BackendError, SparseError
+from .._errors import BackendError, DTypeError, SparseError
 from .._io.files import FORMATS, load, save, suffix_of
 from .._registry import backend_names, get_backend
 from . import bench, info
@@ -29,7 +31,12 @@ def backends() -> int:
 
 def convert(source: str, target: str, dtype: str | None) -> int:
     suffix_of(f"save: {target}", target)
-    save(target, load(source, "scipy", dtype=dtype))
+    with np.errstate(over="raise"):
+        try:
+            matrix = load(source, "scipy", dtype=dtype)
+        except FloatingPointError:
+            raise DTypeError(f"convert: {source} has a value too large for {dtype or 'its dtype'}.") from None
+    save(target, matrix)
     return 0
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import zipfile
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from .._errors import FormatError, SparseError
+from .._index_checks import as_shape, signed_indices
 from .._memory import host_memory, require_memory
 from .._native import scipy_arrays
 from ..extensions import NativeArrays
@@ -25,6 +27,10 @@ def _unpack(stored: dict[str, Any]) -> NativeArrays[Any]:
 
     layout, shape = stored["format"].astype(str).item(), tuple(np.ravel(stored["shape"]).tolist())
     if layout == "dia":
+        # SciPy would cast these without a word.
+        offsets, reach = signed_indices("dia", "offsets", np, stored["offsets"]), max(as_shape("dia", shape))
+        if offsets.size and (offsets.min() < -reach or offsets.max() > reach):
+            raise FormatError(f"a diagonal's offset lies outside shape {shape}.")
         return scipy_arrays(scipy.sparse.dia_array((stored["data"], stored["offsets"]), shape))
     if layout not in _INDEX_ARRAYS:
         raise FormatError(f"the format must be csr, csc, bsr, coo or dia; got {layout!r}.")
@@ -36,15 +42,14 @@ def read_npz(op: str, file: BinaryIO) -> NativeArrays[Any]:
     try:
         with zipfile.ZipFile(file) as archive:
             require_memory(op, "the archive", sum(member.file_size for member in archive.infolist()), host_memory())
-            stored = {
-                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
-                for name in archive.namelist()
-            }
+            # Reading a member whole checks its CRC; parsing the stream would stop where its header says.
+            members = ((name.removesuffix(".npy"), io.BytesIO(archive.read(name))) for name in archive.namelist())
+            stored = {name: np.lib.format.read_array(member, allow_pickle=False) for name, member in members}
         return _unpack(stored)
     except SparseError:
         raise
     except KeyError as error:
         raise FormatError(f"it has no array {error}, so it was not written by scipy.sparse.save_npz.") from None
-    # MemoryError: an array's header claims more than the archive holds.
-    except (zipfile.BadZipFile, ValueError, TypeError, IndexError, RuntimeError, MemoryError) as error:
+    # zipfile, NumPy's header parser and SciPy each have many ways to fail on a damaged file.
+    except Exception as error:
         raise FormatError(f"it is not a readable sparse .npz file ({error}).") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -40,7 +41,7 @@ GROUPS = {
     "reading": [
         "(S.shape, S.nnz, S.is_canonical, S.to_data(1), S.to_coo(), S.to_csc())",
         "(S.to_dense(), S.to_dense('F'), S.scatter_add())",
-        "(deepcopy(S), S.to_backend('reference').to_backend(ops, device=device).astype(S.dtype))",
+        "(deepcopy(S), restored(S), S.to_backend('reference').to_backend(ops, device=device).astype(S.dtype))",
     ],
     "structure": [
         "(S.T, S.H, S.T.T, S.coalesce(), -S)",
@@ -63,7 +64,7 @@ GROUPS = {
         "(S.gather(G), S.mul_dense(G), S.mul_dense(G != 1))",
         "(S * 2, S / -4, S * x, S * y[:, None], S * x[None, :], S * G, S.mul_nnz(a), S.mul_nnz(a, 'csc'))",
         "(S * U, S.mul(W, grow=True))",
-        "(S.T, S.mul_(x).T, S.transpose_matmul(Y))",
+        "((t := S).T, t.mul_(x).T, t.mul_nnz_(a).transpose_matmul(Y))",
     ],
 }
 _CASES = (
@@ -75,6 +76,12 @@ _CASES = (
     "empty first, middle and last rows",
     "square, unsorted",
 )
+
+
+def with_tensors(expression: str) -> str:
+    """Spell out `S`, `U` and `W` in terms of handles and values."""
+    handles = {"S": "A", "U": "B", "W": "C"}
+    return re.sub(r"\b[SUW]\b", lambda name: f"tensor({handles[name[0]]}, {handles[name[0]].lower()})", expression)
 
 
 def tensor_probe(expression: str, a: Handle, draw: Draw, slack: int = 0) -> Probe:
@@ -95,10 +102,7 @@ def tensor_probe(expression: str, a: Handle, draw: Draw, slack: int = 0) -> Prob
         "K": lambda: draw.dense(a.nnz, 2, 3),
         "G": lambda: draw.dense(m, n),
     }
-    tensors = {name: handle for name, handle in (("S", "A"), ("U", "B"), ("W", "C")) if name in used_names(expression)}
-    if tensors:
-        arguments = ", ".join(f"tensor({handle}, {handle.lower()})" for handle in tensors.values())
-        expression = f"(lambda {', '.join(tensors)}: {expression})({arguments})"
+    expression = with_tensors(expression)
     used = used_names(expression) | {"A"}
     call = probe(expression, draw, 0, **{name: make() for name, make in offered.items() if name in used})
     return replace(call, slack=max(slack, 4 * (draw.dtype in HALF_DTYPES)))
@@ -170,3 +174,8 @@ def promotion(dtype: str, backend: AnyBackend) -> Cases:
                 f"with {other}",
                 replace(call, inputs={**call.inputs, "X": Dense(np.eye(3, dtype=other))}, dtype=result),
             )
+
+
+@check("CsrTensor other formats", 27, dtypes=STANDARD_DTYPES, needs="native_matrix")
+def native(dtype: str, backend: AnyBackend) -> Cases:
+    return _group(["T.from_native(S.to_native(), **on)"], dtype, backend)

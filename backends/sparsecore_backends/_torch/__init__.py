@@ -1,0 +1,1 @@
+"""The `torch` backend, and the wiring of the derivative rules into autograd and the compiler."""

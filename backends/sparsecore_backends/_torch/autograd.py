@@ -1,0 +1,103 @@
+"""One `autograd.Function` that applies sparsecore's rules around any primitive."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from sparsecore.extensions import Primitive, Unsaved, adjoint, reads, tangent
+
+from .eager import untraced
+from .native import require_dense
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """All of a primitive's call but its operands."""
+
+    context: Any
+    primitive: Primitive
+    rest: tuple[Any, ...]
+
+    def run(self, *operands: Tensor) -> Tensor:
+        result: Tensor = self.primitive.run(self.context, *operands, *self.rest)
+        # autograd forbids in-place changes to a view that a Function returns.
+        return result.detach() if result._is_view() else result
+
+
+class Differentiated(torch.autograd.Function):
+    @staticmethod
+    def forward(*args: Any) -> Tensor:
+        result: Tensor = args[0].run(*args[1:])
+        return result
+
+    # `apply` inspects this signature on every call.
+    forward.__func__.__signature__ = inspect.signature(forward.__func__)  # type: ignore[attr-defined]
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.call, *operands = inputs
+        ctx.shapes = [operand.shape for operand in operands]
+        ctx.set_materialize_grads(False)
+        needed = reads(ctx.call.primitive, ctx.needs_input_grad[1:])
+        ctx.save_for_backward(*(operand if need else None for operand, need in zip(operands, needed, strict=True)))
+        ctx.save_for_forward(*operands)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
+        call = ctx.call
+        operands = [
+            Unsaved(shape) if saved is None else saved
+            for saved, shape in zip(ctx.saved_tensors, ctx.shapes, strict=True)
+        ]
+        return None, *(
+            adjoint(call.context, call.primitive, at, grad, (*operands, *call.rest))
+            if wanted and grad is not None
+            else None
+            for at, wanted in enumerate(ctx.needs_input_grad[1:])
+        )
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Tensor:
+        result: Tensor = tangent(ctx.call.context, ctx.call.primitive, tangents, (*ctx.saved_tensors, *ctx.call.rest))
+        return result
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int | None, ...], call: Call, *operands: Tensor) -> tuple[Tensor, int]:
+        """The mapped axis becomes the first of the primitive's leading axes."""
+        ranks, dims = call.primitive.ranks, in_dims[1:]
+        leading = [
+            operand.ndim - rank - (dim is not None) for operand, rank, dim in zip(operands, ranks, dims, strict=True)
+        ]
+        aligned = [
+            operand if dim is None else operand.movedim(dim, 0)[(slice(None), *[None] * (max(leading) - own))]
+            for operand, dim, own in zip(operands, dims, leading, strict=True)
+        ]
+        return call.context.call(call.primitive, *aligned, *call.rest), 0
+
+
+def _apply(context: Any, primitive: Primitive, *args: Any) -> Tensor:
+    count = len(primitive.ranks)
+    call, operands = Call(context, primitive, args[count:]), args[:count]
+    recording = torch.is_grad_enabled() and any(operand.requires_grad for operand in operands)
+    transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    if recording or transformed or torch._C._is_tracing():
+        result: Tensor = Differentiated.apply(call, *operands)  # type: ignore[no-untyped-call]
+        return result
+    return call.run(*operands)
+
+
+def differentiate(context: Any, primitive: Primitive, *args: Any) -> Tensor:
+    for operand in args[: len(primitive.ranks)]:
+        require_dense(operand)
+    # A dispatch mode, such as a tracer's, would not see a kernel that bypasses the dispatcher.
+    if torch.compiler.is_dynamo_compiling() or torch._C._len_torch_dispatch_stack():
+        from . import tracing
+
+        return tracing.differentiate(context, primitive, *args)
+    return untraced(_apply)(context, primitive, *args)

@@ -1,0 +1,107 @@
+"""`TorchBackend`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import torch
+from array_api_compat import torch as namespace
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sparsecore import DTypeError
+from sparsecore._dtypes import HALF_DTYPES, STANDARD_DTYPES
+from sparsecore._typing import Device, Namespace, Shape
+from sparsecore.extensions import NativeArrays, Primitive
+
+from .._array_api import ArrayApiOps
+from .._kernels import Kernels
+from . import autograd, eager, native, tokens
+from .cpu import TensorKernels, as_numpy
+
+T = TypeVar("T")
+
+_CPU_KERNELS = TensorKernels()
+
+
+class TorchBackend(ArrayApiOps[Tensor]):
+    """Differentiable operations on tensors: the tuned kernels on the CPU, and torch's own operations elsewhere.
+
+    Examples
+    --------
+    >>> values = torch.tensor([2.0], requires_grad=True)
+    >>> A = sc.CsrTensor.from_csr([0, 1], [1], values, (1, 2))
+    >>> (A @ torch.tensor([10.0, 20.0])).backward()
+    >>> values.grad
+    tensor([20.])
+    """
+
+    name: str = "torch"
+    xp: Namespace = namespace
+    dtypes: Collection[str] = (*HALF_DTYPES, *STANDARD_DTYPES)
+
+    def _kernels_on(self, device: Device) -> Kernels:
+        return _CPU_KERNELS if device.type == "cpu" else self._portable_kernels
+
+    def total_memory(self, device: Device, /) -> int:
+        if device.type == "cuda":
+            return int(torch.cuda.get_device_properties(device).total_memory)
+        return super().total_memory(device)
+
+    def from_host(self, array: NDArray[Any], device: Device, /) -> Tensor:
+        # A tensor can be neither read-only nor reversed.
+        if not array.flags.writeable or any(stride < 0 or stride % array.itemsize for stride in array.strides):
+            array = np.array(array)
+        try:
+            tensor = torch.from_numpy(array)
+        except TypeError:
+            raise DTypeError(f"torch has no dtype for NumPy's {array.dtype}.") from None
+        return tensor.to(torch.get_default_device() if device is None else device)
+
+    def to_host(self, array: Tensor, /) -> NDArray[Any]:
+        return as_numpy(array.float() if array.dtype == torch.bfloat16 else array)
+
+    def scatter_reduce(self, values: Tensor, index: Tensor, size: int, op: Literal["sum", "max"], /) -> Tensor:
+        out = values.new_zeros((size, *values.shape[1:]))
+        if op == "sum":
+            return out.index_add_(0, index, values)
+        index = index.long().reshape(len(index), *[1] * (values.ndim - 1)).expand_as(values)
+        return out.scatter_reduce_(0, index, values, "amax", include_self=False)
+
+    def take_entries(self, values: Tensor, index: Tensor, /) -> Tensor:
+        if not values.is_cpu:
+            return values.index_select(0, index)
+        return _CPU_KERNELS.leave(_CPU_KERNELS.take(_CPU_KERNELS.view(values), _CPU_KERNELS.enter(index)), values)
+
+    def native_arrays(self, matrix: Any, /) -> NativeArrays[Tensor]:
+        return native.arrays_of(matrix)
+
+    def native_matrix(self, indptr: Tensor, indices: Tensor, values: Tensor, shape: Shape, /) -> Tensor:
+        return torch.sparse_csr_tensor(
+            indptr, indices, values.detach().resolve_conj().clone(), shape, check_invariants=False
+        )
+
+    def differentiate(self, context: Any, primitive: Primitive, /, *args: Any) -> Tensor:
+        return autograd.differentiate(context, primitive, *args)
+
+    def eagerly(self, work: Callable[..., T], /, *args: Any) -> T:
+        return eager.eagerly(work, *args)
+
+    def vjp(
+        self, function: Callable[..., Tensor], primals: tuple[Tensor, ...], cotangent: Tensor, /
+    ) -> tuple[Tensor, ...]:
+        leaves = [primal.detach().requires_grad_() for primal in primals]
+        with torch.enable_grad():
+            result = function(*leaves)
+        return torch.autograd.grad(result, leaves, cotangent, materialize_grads=True)
+
+    def autocast(self, operand: Tensor, /) -> Tensor:
+        kind = operand.device.type
+        if operand.is_floating_point() and operand.dtype != torch.float64 and torch.is_autocast_enabled(kind):
+            return operand.to(torch.get_autocast_dtype(kind))
+        return operand
+
+    def make_token(self, target: object, /) -> Tensor:
+        return tokens.make_token(target)

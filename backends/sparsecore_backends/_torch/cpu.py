@@ -1,0 +1,48 @@
+"""The tuned CPU kernels on tensors, which they see as NumPy arrays with no copy."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import torch
+
+from sparsecore._typing import Array
+
+from .._cpu.kernels import CpuKernels
+from .._cpu.parts import Buffer
+
+A = TypeVar("A")
+
+
+def as_numpy(tensor: torch.Tensor) -> Buffer:
+    # Forward mode makes zeros with no memory behind them, on which `numpy` crashes.
+    if tensor._is_zerotensor():
+        tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
+    return tensor.numpy(force=True)
+
+
+def _as_tensor(array: Buffer) -> torch.Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor.view(torch.bfloat16) if tensor.dtype == torch.int16 else tensor
+
+
+class TensorKernels(CpuKernels):
+    """NumPy has no bfloat16, so its bits travel as int16, a dtype that no index array has."""
+
+    def __init__(self) -> None:
+        super().__init__(torch.get_num_threads)
+
+    def view(self, array: Array) -> Buffer:
+        return as_numpy(array.detach().resolve_neg().view(torch.int16) if array.dtype == torch.bfloat16 else array)
+
+    def prepare(self, array: Buffer) -> Buffer:
+        return super().prepare(_as_tensor(array).float().numpy() if array.itemsize == 2 else array)
+
+    def leave(self, result: Array, like: A) -> A:
+        operand: Any = like
+        return cast("A", _as_tensor(result).to(operand.dtype))
+
+    def share(self, indices: Array) -> torch.Tensor:
+        # A tensor cannot be read-only.
+        return torch.from_numpy(np.array(indices))

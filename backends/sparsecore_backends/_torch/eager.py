@@ -1,0 +1,71 @@
+"""The scope for work on patterns. What it makes is cached, so it must be plain tensors that any mode can use."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch._C import _functorch
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+from torch.utils._python_dispatch import _disable_current_modes
+
+from sparsecore import UnsupportedError
+
+from .native import require_dense
+
+T = TypeVar("T")
+
+
+def _unwrapped(argument: Any) -> Any:
+    if type(argument) in (tuple, list) and any(isinstance(item, torch.Tensor) for item in argument[:2]):
+        return type(argument)(map(_unwrapped, argument))
+    if not isinstance(argument, torch.Tensor):
+        return argument
+    require_dense(argument)
+    while _functorch.is_functorch_wrapped_tensor(argument):
+        if _functorch.is_batchedtensor(argument):
+            raise UnsupportedError(
+                "vmap cannot map over an array that decides a pattern, as a batch shares one. "
+                "Build the pattern outside, and map over A.with_values(values)."
+            )
+        argument = _functorch.get_unwrapped(argument)
+    return argument
+
+
+def _in_scope(work: Callable[..., T], *args: Any) -> T:
+    with contextlib.ExitStack() as scope:
+        if torch._C._are_functorch_transforms_active():
+            scope.enter_context(temporarily_clear_interpreter_stack())
+        if torch._C._len_torch_dispatch_stack():
+            scope.enter_context(_disable_current_modes())
+        if torch.is_inference_mode_enabled():
+            scope.enter_context(torch.inference_mode(False))
+        return work(*map(_unwrapped, args))
+
+
+@functools.cache
+def _disabled(function: Callable[..., T]) -> Callable[..., T]:
+    disabled: Callable[..., T] = torch.compiler.disable(function)  # type: ignore[no-untyped-call]
+    return disabled
+
+
+def untraced(function: Callable[..., T]) -> Callable[..., T]:
+    """Hide a function from the compiler, unless nobody has loaded that, which takes seconds."""
+    return _disabled(function) if "torch._dynamo" in sys.modules else function
+
+
+def outside_transforms(work: Callable[..., T], *args: Any) -> T:
+    result: T = untraced(_in_scope)(work, *args)
+    return result
+
+
+def eagerly(work: Callable[..., T], *args: Any) -> T:
+    if torch.compiler.is_dynamo_compiling():
+        from . import tracing
+
+        return tracing.eagerly(work, *args)
+    return outside_transforms(work, *args)

@@ -1,0 +1,44 @@
+"""The arrays inside torch's sparse tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from array_api_compat import torch as namespace
+
+from sparsecore import DTypeError
+from sparsecore._context import type_name
+from sparsecore._index_checks import check_range
+from sparsecore.extensions import NativeArrays
+
+
+def _coordinates(matrix: torch.Tensor) -> NativeArrays[torch.Tensor]:
+    indices, values = matrix._indices(), matrix._values()
+    if matrix.requires_grad and matrix.ndim == 2:
+        # Only a coalesced tensor's values carry a gradient, and coalescing trusts the indices.
+        for index, size, axis in zip(indices, matrix.shape, ("rows", "columns"), strict=True):
+            check_range("from_native", axis, namespace, index, size, axis, 0)
+        matrix = matrix.coalesce()
+        indices, values = matrix.indices(), matrix.values()
+    return NativeArrays("coo", indices[0], indices[-1], values, matrix.shape)
+
+
+def arrays_of(matrix: Any) -> NativeArrays[torch.Tensor]:
+    layout = matrix.layout if isinstance(matrix, torch.Tensor) else None
+    if layout not in (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr):
+        got = type_name(matrix) if layout is None else f"layout {layout}"
+        raise DTypeError(f"from_native: expected a sparse COO, CSR, CSC or BSR tensor; got {got}.")
+    if matrix.dense_dim() or matrix.ndim == 0:
+        raise DTypeError("from_native: expected one number for each entry; got a hybrid tensor, with dense axes.")
+    if layout == torch.sparse_coo:
+        return _coordinates(matrix)
+    if layout == torch.sparse_csc:
+        return NativeArrays("csc", matrix.ccol_indices(), matrix.row_indices(), matrix.values(), matrix.shape)
+    name = "csr" if layout == torch.sparse_csr else "bsr"
+    return NativeArrays(name, matrix.crow_indices(), matrix.col_indices(), matrix.values(), matrix.shape)
+
+
+def require_dense(tensor: torch.Tensor) -> None:
+    if tensor.layout != torch.strided:
+        raise DTypeError(f"Expected a dense tensor; got layout {tensor.layout}. Convert it with CsrTensor.from_native.")

@@ -1,0 +1,163 @@
+"""torch.compile: a primitive becomes one opaque operator, and work on patterns becomes a constant.
+
+This module loads the compiler, so it is imported only while tracing.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from array_api_compat import torch as namespace
+from torch import Tensor
+
+from sparsecore import CsrAddition
+from sparsecore._primitives import PRIMITIVES
+from sparsecore._structure import Structure
+from sparsecore.extensions import Primitive
+
+from .autograd import Call, Differentiated
+from .eager import outside_transforms, untraced
+from .tokens import target_of
+
+T = TypeVar("T")
+
+
+class _Pattern(NamedTuple):
+    """What a graph knows of a pattern. Its sizes may be symbolic."""
+
+    token: Tensor
+    shape: tuple[int, int]
+    nnz: int
+
+
+def _flatten(args: tuple[Any, ...]) -> tuple[str, list[Tensor], list[int], list[float]]:
+    """Sort arguments into the types that an operator takes, with a letter for each."""
+    kinds = ""
+    tensors: list[Any] = []
+    ints: list[int] = []
+    floats: list[Any] = []
+    for arg in args:
+        if isinstance(arg, Tensor):
+            kinds += "T"
+            tensors.append(arg)
+        elif isinstance(arg, Structure | _Pattern):
+            kinds += "P"
+            tensors.append(arg.token)
+            ints += [*arg.shape, arg.nnz]
+        elif isinstance(arg, bool):
+            kinds += "Y" if arg else "N"
+        elif isinstance(arg, complex):
+            kinds += "C"
+            floats += [arg.real, arg.imag]
+        elif isinstance(arg, float | torch.SymFloat):
+            kinds += "F"
+            floats.append(arg)
+        else:
+            kinds += "I"
+            ints.append(arg)
+    return kinds, tensors, ints, floats
+
+
+def _unflatten(kinds: str, *groups: Any) -> Iterator[Any]:
+    tensors, ints, floats = map(iter, groups)
+    makers: dict[str, Callable[[], Any]] = {
+        "T": lambda: next(tensors),
+        "P": lambda: _Pattern(next(tensors), (next(ints), next(ints)), next(ints)),
+        "Y": lambda: True,
+        "N": lambda: False,
+        "C": lambda: complex(next(floats), next(floats)),
+        "F": lambda: next(floats),
+        "I": lambda: next(ints),
+    }
+    return (makers[kind]() for kind in kinds)
+
+
+def _run(context: Tensor, name: str, *flat: Any) -> Tensor:
+    args = (target_of(arg.token) if isinstance(arg, _Pattern) else arg for arg in _unflatten(*flat))
+    result: Tensor = PRIMITIVES[name].run(target_of(context), *args)
+    return result.contiguous()
+
+
+def _fake_run(context: Tensor, name: str, *flat: Any) -> Tensor:
+    args = tuple(_unflatten(*flat))
+    result: Tensor = args[0].new_empty(PRIMITIVES[name].shape(*args))
+    return result
+
+
+# No autograd is registered on the operator: `custom_op`'s would give silent zeros in forward mode.
+_library = torch.library.Library("sparsecore", "DEF")  # type: ignore[no-untyped-call]
+_library.define("run(Tensor context, str name, str kinds, Tensor[] tensors, SymInt[] ints, float[] floats) -> Tensor")  # type: ignore[no-untyped-call]
+_library.impl("run", untraced(_run), "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+torch.library.register_fake("sparsecore::run", _fake_run, lib=_library)
+
+
+@dataclass(frozen=True, slots=True)
+class _OperatorCall(Call):
+    def run(self, *operands: Tensor) -> Tensor:
+        flat = _flatten((*operands, *self.rest))
+        result: Tensor = torch.ops.sparsecore.run(self.context.token, self.primitive.name, *flat)
+        return result
+
+
+class _GraphContext:
+    """All that the rules use of a context."""
+
+    xp = namespace
+
+    def __init__(self, token: Tensor) -> None:
+        self.token = token
+
+    def call(self, primitive: Primitive, *args: Any) -> Tensor:
+        count = len(primitive.ranks)
+        result: Tensor = Differentiated.apply(_OperatorCall(self, primitive, args[count:]), *args[:count])  # type: ignore[no-untyped-call]
+        return result
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _call_in_graph(context: Tensor, name: str, *flat: Any) -> Tensor:
+    return _GraphContext(context).call(PRIMITIVES[name], *_unflatten(*flat))
+
+
+def differentiate(context: Any, primitive: Primitive, *args: Any) -> Tensor:
+    # Checked here, so that a mistake raises our own error and not the compiler's.
+    primitive.shape(*args)
+    result: Tensor = _call_in_graph(context.token, primitive.name, *_flatten(args))
+    return result
+
+
+_numbers = itertools.count()
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _store(owner: Structure, work: Callable[..., Any], *args: Any) -> str:
+    """Run at compile time, which ties the graph to these very patterns. The result lives as long as `owner`."""
+    name = f"traced_{next(_numbers)}"
+    setattr(owner, name, outside_transforms(work, *args))
+    return name
+
+
+def _is_constant(arg: Any) -> bool:
+    if isinstance(arg, tuple | list):
+        return all([_is_constant(item) for item in arg])  # noqa: C419
+    if isinstance(arg, slice):
+        return _is_constant((arg.start, arg.stop, arg.step))
+    return arg is None or arg is Ellipsis or isinstance(arg, int | str | Structure | CsrAddition | FunctionType)
+
+
+_with_graph_break = torch.compiler.disable(outside_transforms)  # type: ignore[no-untyped-call]
+
+
+def eagerly(work: Callable[..., T], *args: Any) -> T:
+    owners = [arg for arg in args if isinstance(arg, Structure)]
+    # A pattern that depends on a tensor's contents cannot be known when the graph is compiled.
+    result: T = (
+        getattr(owners[0], _store(owners[0], work, *args))
+        if owners and _is_constant(args)
+        else _with_graph_break(work, *args)
+    )
+    return result

@@ -1,0 +1,132 @@
+"""The derivative of each primitive, in terms of other primitives.
+
+As a rule only calls primitives, it is itself differentiable, to any order and on any backend.
+An adjoint is the conjugate transpose of the derivative, as in torch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+from . import _primitives as p
+from ._primitives import Primitive
+from ._typing import Array
+
+
+class Unsaved(NamedTuple):
+    """Stands in for an operand whose numbers an adjoint does not read."""
+
+    shape: tuple[int, ...]
+
+
+class Rule(NamedTuple):
+    """`adjoints[i](context, grad, *args)` is the gradient of operand `i`, before it is summed to its shape."""
+
+    kind: Literal["linear", "bilinear"]
+    adjoints: tuple[Callable[..., Array], ...]
+
+
+RULES: dict[str, Rule] = {}
+
+
+def reads(primitive: Primitive, wanted: Sequence[bool]) -> list[bool]:
+    """Tell which operands must be kept to find the gradients that are wanted."""
+    if RULES[primitive.name].kind == "linear":
+        return [False] * len(wanted)
+    return [wanted[1], wanted[0]]
+
+
+def adjoint(context: Any, primitive: Primitive, position: int, grad: Array, args: Sequence[Any]) -> Array:
+    """Return the gradient of one operand, given that of the result."""
+    result, shape = RULES[primitive.name].adjoints[position](context, grad, *args), args[position].shape
+    extra = result.ndim - len(shape)
+    axes = tuple(axis for axis in range(result.ndim) if axis < extra or result.shape[axis] != shape[axis - extra])
+    return context.xp.reshape(context.xp.sum(result, axis=axes, dtype=result.dtype), tuple(shape)) if axes else result
+
+
+def tangent(context: Any, primitive: Primitive, tangents: Sequence[Array | None], args: Sequence[Any]) -> Array:
+    """Return the result's tangent, given those of the operands. None is a zero tangent; some must not be."""
+    count = len(tangents)
+    if RULES[primitive.name].kind == "linear":
+        filled = [context.xp.zeros_like(args[at]) if given is None else given for at, given in enumerate(tangents)]
+        return context.call(primitive, *filled, *args[count:])
+    terms = [
+        context.call(primitive, *args[:at], given, *args[at + 1 :])
+        for at, given in enumerate(tangents)
+        if given is not None
+    ]
+    return terms[0] if len(terms) == 1 else context.call(p.plus, *terms)
+
+
+def _conj(context: Any, array: Array) -> Array:
+    return context.xp.conj(array) if context.xp.isdtype(array.dtype, "complex floating") else array
+
+
+def _matmul_values(context: Any, grad: Array, values: Any, rhs: Array, a: Any, transpose: bool) -> Array:
+    rows, columns = (_conj(context, rhs), grad) if transpose else (grad, _conj(context, rhs))
+    return context.call(p.sampled_matmul, rows, columns.mT, a)
+
+
+def _matmul_rhs(context: Any, grad: Array, values: Array, rhs: Any, a: Any, transpose: bool) -> Array:
+    return context.call(p.matmul, _conj(context, values), grad, a, not transpose)
+
+
+def _sampled_lhs(context: Any, grad: Array, lhs: Any, rhs: Array, a: Any) -> Array:
+    return context.call(p.matmul, grad, _conj(context, rhs).mT, a, False)
+
+
+def _sampled_rhs(context: Any, grad: Array, lhs: Array, rhs: Any, a: Any) -> Array:
+    return context.call(p.matmul, grad, _conj(context, lhs), a, True).mT
+
+
+def _masked_left(
+    context: Any, grad: Array, _: Any, right_values: Array, mask: Any, left: Any, right: Any, *flags: bool
+) -> Array:
+    """`G @ op(R).H` at the entries of `op(L)`; for a transposed L, the transpose of that."""
+    other = _conj(context, right_values)
+    if flags[0]:
+        return context.call(p.sampled_sparse_matmul, other, grad, left, right, mask, flags[1], True)
+    return context.call(p.sampled_sparse_matmul, grad, other, left, mask, right, False, not flags[1])
+
+
+def _masked_right(
+    context: Any, grad: Array, left_values: Array, _: Any, mask: Any, left: Any, right: Any, *flags: bool
+) -> Array:
+    """`op(L).H @ G` at the entries of `op(R)`; for a transposed R, the transpose of that."""
+    other = _conj(context, left_values)
+    if flags[1]:
+        return context.call(p.sampled_sparse_matmul, grad, other, right, mask, left, True, flags[0])
+    return context.call(p.sampled_sparse_matmul, other, grad, right, left, mask, not flags[0], False)
+
+
+def _add_side(side: int) -> Callable[..., Array]:
+    def rule(context: Any, grad: Array, left: Any, right: Any, output: Any, *entries_and_factors: Any) -> Array:
+        entries, factor = entries_and_factors[side], entries_and_factors[2 + side]
+        # Users hold a plan's entries, so they get the library's `take`, which checks bounds.
+        taken = context.xp.take(grad, entries, axis=-1)
+        return taken if factor == 1 else taken * (factor.conjugate() if isinstance(factor, complex) else factor)
+
+    return rule
+
+
+def _pair(first: Primitive, second: Primitive) -> None:
+    """Declare two linear primitives with the same further arguments to be each other's adjoint."""
+    RULES[first.name] = Rule("linear", (lambda context, grad, _, *rest: context.call(second, grad, *rest),))
+    RULES[second.name] = Rule("linear", (lambda context, grad, _, *rest: context.call(first, grad, *rest),))
+
+
+_pair(p.gather, p.scatter_add)
+_pair(p.to_dense, p.to_dense_backward)
+_pair(p.spread, p.line_sum)
+RULES |= {
+    p.matmul.name: Rule("bilinear", (_matmul_values, _matmul_rhs)),
+    p.sampled_matmul.name: Rule("bilinear", (_sampled_lhs, _sampled_rhs)),
+    p.sampled_sparse_matmul.name: Rule("bilinear", (_masked_left, _masked_right)),
+    p.add.name: Rule("linear", (_add_side(0), _add_side(1))),
+    p.plus.name: Rule("linear", (lambda context, grad, *_: grad,) * 2),
+    p.take.name: Rule(
+        "linear", (lambda context, grad, values, index: context.call(p.segment_sum, grad, index, values.shape[-1]),)
+    ),
+    p.segment_sum.name: Rule("linear", (lambda context, grad, values, index, size: context.call(p.take, grad, index),)),
+}

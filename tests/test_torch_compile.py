@@ -1,0 +1,103 @@
+import gc
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.testing import assert_close
+from torch_operations import BUILDING, ON_A_PATTERN, T, dense, operands, pair, pattern
+
+import sparsecore as sc
+from sparsecore.nn import CsrParameter
+
+# torch warns about its own internals while it compiles.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch.compiler.reset()
+
+
+def with_gradients(function, *inputs):
+    inputs = [x.detach().requires_grad_() for x in inputs]
+    result = function(*inputs)
+    return result, torch.autograd.grad(result.abs().sum(), inputs)
+
+
+@pytest.mark.parametrize("name", ON_A_PATTERN)
+def test_methods_compile_to_one_graph_on_a_cold_pattern_that_works_afterwards(name):
+    ours, definition = pair(name)
+    expected = with_gradients(definition, *operands())
+    assert_close(with_gradients(torch.compile(ours, fullgraph=True, backend="aot_eager"), *operands()), expected)
+    assert_close(with_gradients(ours, *operands()), expected)
+
+
+@pytest.mark.parametrize("name", BUILDING)
+def test_constructors_and_operators_break_the_graph_but_stay_right(name):
+    ours, definition = pair(name)
+    compiled = torch.compile(ours, backend="aot_eager")
+    for seed in (0, 1):
+        assert_close(with_gradients(compiled, *operands(seed=seed)), with_gradients(definition, *operands(seed=seed)))
+
+
+def random_matrix(size, nnz):
+    rows, columns = torch.randint(size, (2, nnz), generator=torch.Generator().manual_seed(nnz))
+    return T.from_coo(rows, columns, torch.arange(1.0, nnz + 1), (size, size))
+
+
+def test_one_graph_serves_many_patterns():
+    counter = CompileCounterWithBackend("aot_eager")
+    layer = torch.compile(lambda a, x: a.mul(x[:, :1]).matmul(x) + a.sum(1)[:, None], fullgraph=True, backend=counter)
+    for size in range(5, 17):
+        a, x = random_matrix(size, 3 * size), torch.rand(size, 3)
+        assert_close(layer(a, x), (a.to_dense() * x[:, :1]) @ x + a.to_dense().sum(1)[:, None])
+    assert counter.frame_count == 2
+
+
+def test_a_graph_with_a_plan_in_it_is_not_reused_for_a_lookalike_pattern():
+    flipped = torch.compile(lambda a: a.transpose().to_dense(), fullgraph=True, backend="aot_eager")
+    for columns in ([0, 1], [1, 0], [1, 1]):
+        a = T.from_csr([0, 1, 2], columns, torch.tensor([1.0, 2.0]), (2, 2))
+        assert_close(flipped(a), a.to_dense().T)
+
+
+def test_a_pattern_outlives_its_tensor_until_backward():
+    values, x = operands()
+    result = torch.compile(T.matmul, fullgraph=True, backend="aot_eager")(
+        pattern().with_values(values), x.requires_grad_()
+    )
+    gc.collect()
+    result.sum().backward()
+    assert_close(x.grad, dense(values).T @ torch.ones_like(x))
+
+
+def test_inductor_with_a_plan_a_parameter_and_autocast():
+    weight, other = CsrParameter(pattern()), pattern().T
+    plan, x = weight().add_prepare(other), operands(torch.float32)[1]
+
+    def step(x):
+        with torch.autocast("cpu"):
+            return weight().add_scaled(other, 2, 0.5, plan=plan).matmul(x.sin()).relu()
+
+    result, expected = torch.compile(step, fullgraph=True)(x), step(x)
+    assert_close(result, expected)
+    assert_close(*(torch.autograd.grad(y.sum(), weight.values) for y in (result, expected)))
+
+
+def test_torch_func_inside_a_compiled_graph():
+    ours, definition = pair("matmul")
+    transformed = [torch.func.grad(lambda *args, f=f: f(*args).sin().sum(), (0, 1)) for f in (ours, definition)]
+    assert_close(
+        torch.compile(transformed[0], fullgraph=True, backend="aot_eager")(*operands()), transformed[1](*operands())
+    )
+
+
+def test_a_traced_graph_does_not_bake_in_the_result():
+    ours, definition = pair("matmul")
+    graph = torch.fx.experimental.proxy_tensor.make_fx(ours)(*operands())
+    assert_close(graph(*operands(seed=1)), definition(*operands(seed=1)))
+
+
+def test_a_mistake_under_compile_keeps_its_error():
+    with pytest.raises(sc.ShapeError):
+        torch.compile(lambda x: pattern().matmul(x), backend="aot_eager")(torch.ones(3))
