@@ -65,8 +65,36 @@ def gcn_step(route: str, matrix: Any) -> Step:
     return step
 
 
+def attention_layer(route: str, matrix: Any) -> Step:
+    """8 heads of 32 features, stored as (nodes, heads, features): forward, and backward to q, k and v."""
+    nodes, (rows, columns) = matrix.shape[0], _edges(matrix)
+    q, k, v = ((torch.randn(nodes, 8, 32) / 32**0.25).requires_grad_() for _ in range(3))
+    a, upstream = sc.CsrTensor.from_scipy(matrix, backend="torch"), torch.rand(nodes, 8, 32)
+
+    def sparse() -> torch.Tensor:
+        weights = a.sampled_matmul(q.transpose(0, 1), k.permute(1, 2, 0)).softmax()
+        result: torch.Tensor = (weights @ v.transpose(0, 1)).transpose(0, 1)
+        return result
+
+    def gather_and_scatter() -> torch.Tensor:
+        scores = (q.index_select(0, rows) * k.index_select(0, columns)).sum(-1)
+        largest = scores.new_zeros(nodes, 8).scatter_reduce(
+            0, rows[:, None].expand(-1, 8), scores.detach(), "amax", include_self=False
+        )
+        powers = (scores - largest.index_select(0, rows)).exp()
+        weights = powers / scores.new_zeros(nodes, 8).index_add(0, rows, powers).index_select(0, rows)
+        return torch.zeros_like(v).index_add(0, rows, weights[..., None] * v.index_select(0, columns))
+
+    def step() -> torch.Tensor:
+        grads = torch.autograd.grad((sparse if route == "sparsecore" else gather_and_scatter)(), (q, k, v), upstream)
+        return torch.stack([grad.abs().mean() for grad in grads]).prod()
+
+    return step
+
+
 MODELS: dict[str, tuple[Callable[[str, Any], Step], tuple[str, ...]]] = {
-    "GCN step": (gcn_step, ("sparsecore", "torch.sparse", "gather + index_add"))
+    "GCN step": (gcn_step, ("sparsecore", "torch.sparse", "gather + index_add")),
+    "attention layer": (attention_layer, ("sparsecore", "gather + index_add")),
 }
 
 

@@ -19,6 +19,7 @@ OPERATIONS = {
     "transposed64": "Aᵀ·X, K=64",
     "transposed64_first": "Aᵀ·X, K=64, first use",
     "sddmm64": "SDDMM, K=64",
+    "max64": "max aggregation, K=64",
     "training64": "torch forward + backward, K=64",
     "product_first": "sparse product, first use",
     "product_refill": "product refill",

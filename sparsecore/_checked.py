@@ -32,6 +32,7 @@ _UNCHECKED = (
     "autocast",
     "make_token",
 )
+_AGGREGATIONS = ("csr_extreme_matmul", "csr_extreme_entries", "csr_softmax", "csr_softmax_derivative")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,11 @@ class CheckedBackend:
         self.name = f"checked({inner.name})"
         self.xp: Namespace = inner.xp
         self.dtypes: Collection[str] = inner.dtypes
-        optional = {"take_entries": self._take_entries, "csr_sort_coordinates": self._sort_coordinates}
+        optional: dict[str, Callable[..., Any]] = {
+            "take_entries": self._take_entries,
+            "csr_sort_coordinates": self._sort_coordinates,
+        }
+        optional |= {name: partial(self._aggregation, name) for name in _AGGREGATIONS}
         vars(self).update({name: method for name, method in optional.items() if hasattr(inner, name)})
         vars(self).update({name: getattr(inner, name) for name in _UNCHECKED if hasattr(inner, name)})
 
@@ -318,6 +323,28 @@ class CheckedBackend:
         inner: Any = self.inner
         own = partial(inner.take_entries, values, index)
         return self._kernel("take_entries", own, lambda host: host[self._host(index)], [values], 0)
+
+    def _aggregation(self, method: str, handle: Pair, *args: Any) -> Array:
+        result = getattr(self.inner, method)(_pair(handle).own, *args)
+        if result is NotImplemented:
+            return result
+        host: list[Any] = [arg if isinstance(arg, str) else _mapped(widened, self._host(arg)) for arg in args]
+        got, expected = self._host(result), getattr(self._reference, method)(handle.reference, *host)
+        if method == "csr_extreme_entries" and got.shape == expected.shape and self.csr_nnz(handle):
+            # Products that differ in double precision may tie in the backend's, so compare what was picked.
+            columns, k = self._reference.csr_indices(handle.reference)[1], np.arange(got.shape[1])
+            self._compare(method, "emptiness", got < 0, expected < 0)
+            got, expected = (host[0][won] * host[1][columns[won], k] for won in (got, expected))
+        magnitude = expected if "extreme" in method else np.abs(host[-1]).max(initial=0) if len(host) == 2 else 1.0
+        dtype = self._context.names[args[0].dtype]
+        self._compare(
+            method,
+            "result",
+            got,
+            expected,
+            rounding_bound(dtype, expected, self._longest(handle), np.asarray(magnitude)),
+        )
+        return result
 
     def _sort_coordinates(self, rows: Array, columns: Array, shape: Shape) -> tuple[Pair, Array, Array | None]:
         inner: Any = self.inner

@@ -14,7 +14,7 @@ from ._dtypes import ITEM_SIZES, dtype_table, promote_names
 from ._errors import BackendError, DeviceError, DTypeError, SparseError
 from ._memory import host_memory, require_memory
 from ._registry import BUILT_IN, AnyBackend, backend_names, get_backend, require_backend, try_backend
-from ._typing import Array, Device, DType
+from ._typing import Array, Device, DType, Namespace
 
 if TYPE_CHECKING:
     from ._primitives import Primitive
@@ -45,6 +45,14 @@ def resolve_device(op: str, backend: Any, device: Device) -> Device:
         raise DeviceError(f"{op}: backend {backend.name!r} cannot use device {device!r} ({reason}).") from error
 
 
+def _is_writable(xp: Namespace) -> bool:
+    try:
+        xp.zeros(1)[...] = xp.ones(1)
+    except (TypeError, ValueError, NotImplementedError):
+        return False
+    return True
+
+
 class Context:
     """What the frontend needs to know about a backend, worked out once."""
 
@@ -54,6 +62,7 @@ class Context:
         self.array_type: type[Any] = type(backend.from_host(np.zeros(0, np.float32), None))
         self.names = dtype_table(self.xp)
         self.dtypes = {name: dtype for dtype, name in self.names.items() if name in backend.dtypes}
+        self.writable = _is_writable(self.xp)
         self._differentiate = self.optional("differentiate")
         self._eagerly = self.optional("eagerly")
         self.autocast = self.optional("autocast")

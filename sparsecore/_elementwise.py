@@ -12,7 +12,7 @@ from ._entries import count_up
 from ._errors import ShapeError
 from ._index_checks import check_choice
 from ._operand_checks import broadcast, check_same_shape, dims
-from ._structure import Structure, coordinates, transposed
+from ._structure import Structure, coordinates, places_in_transpose
 from ._typing import Array
 
 
@@ -86,11 +86,6 @@ def with_factors(op: str, a: Structure, values: Array, other: Any) -> list[Array
     return [values, context.call(_primitives.spread, line, a, 1 if rows == 1 else 0)]
 
 
-def _places_in_transpose(a: Structure) -> Array:
-    permutation = a.cached(transposed)[1]
-    return a.context.backend.scatter_reduce(count_up(a.context.xp, a.nnz, permutation), permutation, a.nnz, "sum")
-
-
 def mul_nnz(op: str, a: Structure, values: Array, factors: Array, layout: str | None) -> Array:
     check_choice(op, "layout", layout, (None, "csr", "coo", "csc"))
     factors = a.context.operand(op, "v", factors, a.device)
@@ -98,5 +93,5 @@ def mul_nnz(op: str, a: Structure, values: Array, factors: Array, layout: str | 
         raise ShapeError(f"{op}: A has {a.nnz} entries, so v needs shape (..., {a.nnz}); got {tuple(factors.shape)}.")
     values, factors = _aligned(op, a, values, factors)
     if layout == "csc":
-        factors = a.context.call(_primitives.take, factors, a.cached(_places_in_transpose))
+        factors = a.context.call(_primitives.take, factors, a.cached(places_in_transpose))
     return values * factors

@@ -10,7 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from . import _primitives as p
+from ._extremes import extreme_matmul, pick, pick_rhs, pick_values, winners
 from ._primitives import Primitive
+from ._softmax import softmax, softmax_derivative
 from ._typing import Array
 
 
@@ -21,39 +23,51 @@ class Unsaved(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """`adjoints[i](context, grad, *args)` is the gradient of operand `i`, before it is summed to its shape."""
+    """`adjoints[i](context, grad, *args)` is the gradient of operand `i`, before it is summed to its shape.
 
-    kind: Literal["linear", "bilinear"]
+    A "linear" primitive is linear in all its operands together, and a "bilinear" one in each of its first
+    two. The others have `tangents`, called likewise; those "of result" get the result in place of the operand.
+    """
+
+    kind: Literal["linear", "bilinear", "general", "of result"]
     adjoints: tuple[Callable[..., Array], ...]
+    tangents: tuple[Callable[..., Array], ...] = ()
 
 
 RULES: dict[str, Rule] = {}
 
 
 def reads(primitive: Primitive, wanted: Sequence[bool]) -> list[bool]:
-    """Tell which operands must be kept to find the gradients that are wanted."""
-    if RULES[primitive.name].kind == "linear":
-        return [False] * len(wanted)
-    return [wanted[1], wanted[0]]
+    """Tell which operands, and lastly whether the result, must be kept to find the gradients that are wanted."""
+    kind = RULES[primitive.name].kind
+    if kind == "bilinear":
+        return [wanted[1], wanted[0], *[True] * len(wanted[2:]), False]
+    return [*[kind == "general"] * len(wanted), kind == "of result"]
 
 
-def adjoint(context: Any, primitive: Primitive, position: int, grad: Array, args: Sequence[Any]) -> Array:
-    """Return the gradient of one operand, given that of the result."""
-    result, shape = RULES[primitive.name].adjoints[position](context, grad, *args), args[position].shape
+def adjoint(context: Any, primitive: Primitive, position: int, grad: Array, args: Sequence[Any], output: Any) -> Array:
+    """Return the gradient of one operand, given that of the result, `output`."""
+    rule, shape = RULES[primitive.name], args[position].shape
+    result = rule.adjoints[position](context, grad, *((output, *args[1:]) if rule.kind == "of result" else args))
     extra = result.ndim - len(shape)
     axes = tuple(axis for axis in range(result.ndim) if axis < extra or result.shape[axis] != shape[axis - extra])
     return context.xp.reshape(context.xp.sum(result, axis=axes, dtype=result.dtype), tuple(shape)) if axes else result
 
 
-def tangent(context: Any, primitive: Primitive, tangents: Sequence[Array | None], args: Sequence[Any]) -> Array:
+def tangent(
+    context: Any, primitive: Primitive, tangents: Sequence[Array | None], args: Sequence[Any], output: Array
+) -> Array:
     """Return the result's tangent, given those of the operands. None is a zero tangent; some must not be."""
-    count = len(tangents)
-    if RULES[primitive.name].kind == "linear":
+    rule = RULES[primitive.name]
+    if rule.kind == "linear":
         filled = [context.xp.zeros_like(args[at]) if given is None else given for at, given in enumerate(tangents)]
-        return context.call(primitive, *filled, *args[count:])
+        return context.call(primitive, *filled, *args[len(tangents) :])
+    args = (output, *args[1:]) if rule.kind == "of result" else args
     terms = [
-        context.call(primitive, *args[:at], given, *args[at + 1 :])
-        for at, given in enumerate(tangents)
+        rule.tangents[at](context, given, *args)
+        if rule.tangents
+        else context.call(primitive, *args[:at], given, *args[at + 1 :])
+        for at, given in enumerate(tangents[:2])
         if given is not None
     ]
     return terms[0] if len(terms) == 1 else context.call(p.plus, *terms)
@@ -110,6 +124,39 @@ def _add_side(side: int) -> Callable[..., Array]:
     return rule
 
 
+def _with(primitive: Primitive, first: int, second: int) -> Callable[..., Array]:
+    """Return a rule for real numbers: `primitive` of two of the derivative given (0) and the operands (1, 2)."""
+    return lambda context, *args: context.call(primitive, args[first], args[second], *args[3:])
+
+
+def _at_winners(rule: Callable[..., Array]) -> Callable[..., Array]:
+    """Turn a rule of `pick` into one of `extreme_matmul`. Finding the winners only now keeps the forward pass fast."""
+
+    def wrapped(context: Any, given: Array, values: Array, rhs: Array, a: Any, largest: bool) -> Array:
+        return rule(context, given, values, rhs, context.call(winners, values, rhs, a, largest), a)
+
+    return wrapped
+
+
+def _softmax(context: Any, given: Array, weights: Array, *rest: Any) -> Array:
+    return context.call(softmax_derivative, weights, given, *rest[-2:])
+
+
+def _softmax_curvature(adjoint: bool) -> Callable[..., Array]:
+    """The derivative of `y * (g - S(y * g))` in `y`, where `S` gives each entry the sum of its line."""
+
+    def rule(context: Any, given: Array, y: Array, g: Array, a: Any, axis: int) -> Array:
+        def sums(first: Array, second: Array) -> Array:
+            totals = context.call(p.line_sum, context.call(p.times, first, second), a, axis)
+            return context.call(p.spread, totals, a, axis)
+
+        outer, inner = (g, y) if adjoint else (y, g)
+        direct = context.call(p.times, given, context.call(p.minus, g, sums(y, g)))
+        return context.call(p.minus, direct, context.call(p.times, outer, sums(given, inner)))
+
+    return rule
+
+
 def _pair(first: Primitive, second: Primitive) -> None:
     """Declare two linear primitives with the same further arguments to be each other's adjoint."""
     RULES[first.name] = Rule("linear", (lambda context, grad, _, *rest: context.call(second, grad, *rest),))
@@ -119,7 +166,23 @@ def _pair(first: Primitive, second: Primitive) -> None:
 _pair(p.gather, p.scatter_add)
 _pair(p.to_dense, p.to_dense_backward)
 _pair(p.spread, p.line_sum)
+_pair(p.per_entry, p.per_entry)
+_PICK_ADJOINTS = _with(pick_values, 0, 2), _with(pick_rhs, 1, 0)
 RULES |= {
+    pick.name: Rule("bilinear", _PICK_ADJOINTS),
+    pick_values.name: Rule("bilinear", (_with(pick, 0, 2), _with(pick_rhs, 0, 1))),
+    pick_rhs.name: Rule("bilinear", (_with(pick_values, 2, 0), _with(pick, 1, 0))),
+    extreme_matmul.name: Rule(
+        "general",
+        tuple(map(_at_winners, _PICK_ADJOINTS)),
+        (_at_winners(_with(pick, 0, 2)), _at_winners(_with(pick, 1, 0))),
+    ),
+    softmax.name: Rule("of result", (_softmax,), (_softmax,)),
+    softmax_derivative.name: Rule(
+        "general", (_softmax_curvature(True), _softmax), (_softmax_curvature(False), _softmax)
+    ),
+    p.times.name: Rule("bilinear", (_with(p.times, 0, 2), _with(p.times, 1, 0))),
+    p.minus.name: Rule("linear", (lambda context, grad, *_: grad, lambda context, grad, *_: -grad)),
     p.matmul.name: Rule("bilinear", (_matmul_values, _matmul_rhs)),
     p.sampled_matmul.name: Rule("bilinear", (_sampled_lhs, _sampled_rhs)),
     p.sampled_sparse_matmul.name: Rule("bilinear", (_masked_left, _masked_right)),

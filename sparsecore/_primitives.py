@@ -10,6 +10,7 @@ from typing import Any
 
 from ._context import Context
 from ._dtypes import HALF_DTYPES
+from ._entries import lengths_of
 from ._operand_checks import broadcast, dims
 from ._structure import Structure, Union, entry_rows, index_arrays
 from ._typing import Array
@@ -30,6 +31,8 @@ class Primitive:
 
     elementwise: bool = False
     """Whether the kernel takes leading axes itself."""
+    integer: bool = False
+    """Whether the result is int64, and so has no derivative. Otherwise it has the first operand's dtype."""
 
     def leading_shapes(self, args: tuple[Any, ...]) -> list[tuple[int, ...]]:
         return [tuple(array.shape[:-rank]) for array, rank in zip(args, self.ranks, strict=False)]
@@ -48,31 +51,45 @@ class Primitive:
         batch, shape = broadcast(self.name, *self.leading_shapes(args)), self.shape(*args)
         size = math.prod(shape)
         context.require_memory(self.name, f"a {dims(shape)} result", size * context.item_size(first), first.device)
+        dtype = xp.int64 if self.integer else first.dtype
         if size == 0:
-            return xp.zeros(shape, dtype=first.dtype, device=first.device)
+            return xp.zeros(shape, dtype=dtype, device=first.device)
         operands = [
             xp.broadcast_to(array, (*batch, *array.shape[-rank:]))
             for array, rank in zip(args, self.ranks, strict=False)
         ]
-        results = [
-            self.kernel(context, *(array[(*index, ...)] for array in operands), *args[count:])
-            for index in itertools.product(*map(range, batch))
-        ]
-        return xp.reshape(xp.stack(results) if len(results) > 1 else results[0], shape)
+        places = [(*index, ...) for index in itertools.product(*map(range, batch))]
+        results = (self.kernel(context, *(array[place] for array in operands), *args[count:]) for place in places)
+        if not context.writable:
+            return xp.reshape(xp.stack(list(results)), shape)
+        # Filled one matrix at a time, the result is never held twice.
+        out = xp.empty(shape, dtype=dtype, device=first.device)
+        for place in places:
+            out[place] = next(results)
+        return out
 
 
 PRIMITIVES: dict[str, Primitive] = {}
 
 
 def primitive(
-    ranks: tuple[int, ...], core_shape: Callable[..., tuple[int, ...]], elementwise: bool = False
+    ranks: tuple[int, ...], core_shape: Callable[..., tuple[int, ...]], **traits: bool
 ) -> Callable[[Callable[..., Array]], Primitive]:
     def register(kernel: Callable[..., Array]) -> Primitive:
-        return PRIMITIVES.setdefault(
-            kernel.__name__, Primitive(kernel.__name__, kernel, ranks, core_shape, elementwise)
-        )
+        return PRIMITIVES.setdefault(kernel.__name__, Primitive(kernel.__name__, kernel, ranks, core_shape, **traits))
 
     return register
+
+
+def widened(context: Context, array: Array) -> Array:
+    """Return half precision as float32, in which it accumulates."""
+    return context.xp.astype(array, context.xp.float32) if context.names[array.dtype] in HALF_DTYPES else array
+
+
+def native(context: Context, method: str, *args: Any) -> Array:
+    """Call an optional kernel. The result is `NotImplemented` if the backend lacks it, or declines."""
+    kernel = context.optional(method)
+    return NotImplemented if kernel is None else kernel(*args)
 
 
 @primitive((1, 2), lambda values, rhs, a, transpose: (a.shape[1 if transpose else 0], rhs.shape[-1]))
@@ -118,8 +135,18 @@ def add(
 
 @primitive((1, 1), lambda first, second: (first.shape[-1],), elementwise=True)
 def plus(context: Context, first: Array, second: Array) -> Array:
-    """For tangents, where some libraries do not differentiate their own `+`."""
+    """Inside a rule for tangents, torch does not differentiate its own operators; so for `minus` and `times`."""
     return first + second
+
+
+@primitive((1, 1), lambda first, second: (first.shape[-1],), elementwise=True)
+def minus(context: Context, first: Array, second: Array) -> Array:
+    return first - second
+
+
+@primitive((1, 1), lambda first, second: (first.shape[-1],), elementwise=True)
+def times(context: Context, first: Array, second: Array) -> Array:
+    return first * second
 
 
 @primitive((2,), lambda dense, a: (a.nnz,))
@@ -149,12 +176,11 @@ def take(context: Context, values: Array, index: Array) -> Array:
 
 @primitive((1,), lambda values, index, size: (size,))
 def segment_sum(context: Context, values: Array, index: Array, size: int) -> Array:
-    xp = context.xp
-    wide = xp.astype(values, xp.float32) if context.names[values.dtype] in HALF_DTYPES else values
-    return xp.astype(context.backend.scatter_reduce(wide, index, size, "sum"), values.dtype, copy=False)
+    sums = context.backend.scatter_reduce(widened(context, values), index, size, "sum")
+    return context.xp.astype(sums, values.dtype, copy=False)
 
 
-def _lines(a: Structure, axis: int) -> Array:
+def lines_of(a: Structure, axis: int) -> Array:
     """Return each entry's position on `axis`: its row for 0, its column for 1."""
     return a.cached(index_arrays)[1] if axis else a.cached(entry_rows)
 
@@ -162,7 +188,7 @@ def _lines(a: Structure, axis: int) -> Array:
 @primitive((1,), lambda vector, a, axis: (a.nnz,))
 def spread(context: Context, vector: Array, a: Structure, axis: int) -> Array:
     """Give each entry the element for its row (`axis` 0) or its column (1)."""
-    return take.kernel(context, vector, _lines(a, axis))
+    return take.kernel(context, vector, lines_of(a, axis))
 
 
 @primitive((1,), lambda values, a, axis: (a.shape[axis],))
@@ -170,4 +196,20 @@ def line_sum(context: Context, values: Array, a: Structure, axis: int) -> Array:
     """Sum the entries of each row (`axis` 0) or each column (1)."""
     size = a.shape[axis]
     context.require_memory("sum", f"a result of {size} elements", size * context.item_size(values), a.device)
-    return segment_sum.kernel(context, values, _lines(a, axis), size)
+    return segment_sum.kernel(context, values, lines_of(a, axis), size)
+
+
+def _row_counts(a: Structure) -> Array:
+    return lengths_of(a.context.xp, a.cached(index_arrays)[0])
+
+
+def _column_counts(a: Structure) -> Array:
+    xp, columns = a.context.xp, lines_of(a, 1)
+    return a.context.backend.scatter_reduce(xp.ones_like(columns, dtype=xp.int64), columns, a.shape[1], "sum")
+
+
+@primitive((2,), lambda sums, a, axis: (sums.shape[-2], sums.shape[-1]), elementwise=True)
+def per_entry(context: Context, sums: Array, a: Structure, axis: int) -> Array:
+    """Divide the sums for each row (`axis` 0) or each column (1) by its number of entries, if it has any."""
+    xp, counts = context.xp, a.cached(_column_counts if axis else _row_counts)
+    return sums / xp.astype(xp.maximum(counts, xp.ones_like(counts)), sums.dtype)[:, None]

@@ -9,7 +9,8 @@ from ._structure import Parts, Structure
 from ._typing import Array
 
 
-def matmul(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) -> Array:
+def dense_operands(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) -> tuple[Array, Array]:
+    """Return the values and `rhs` in one dtype, with a vector as one column."""
     context = a.context
     rhs = context.operand(op, "rhs", rhs, a.device)
     check_matmul(op, a.shape, rhs.shape, transpose)
@@ -17,9 +18,12 @@ def matmul(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) ->
         values, rhs = context.promote(op, values, rhs)
     if context.autocast is not None:
         values, rhs = context.autocast(values), context.autocast(rhs)
-    if rhs.ndim == 1:
-        return context.call(_primitives.matmul, values, rhs[:, None], a, transpose)[..., 0]
-    return context.call(_primitives.matmul, values, rhs, a, transpose)
+    return values, rhs[:, None] if rhs.ndim == 1 else rhs
+
+
+def matmul(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) -> Array:
+    product = a.context.call(_primitives.matmul, *dense_operands(op, a, values, rhs, transpose), a, transpose)
+    return product[..., 0] if rhs.ndim == 1 else product
 
 
 def dense_matmul(lhs: Array, a: Structure, values: Array) -> Array:

@@ -1,17 +1,22 @@
-"""Dense reductions over the stored entries."""
+"""Reductions over the stored entries, each duplicate on its own: aggregation, `reduce` and `softmax`."""
 
 from __future__ import annotations
 
 import operator
 
-from . import _primitives
-from ._errors import DTypeError, ShapeError
-from ._structure import Structure
+from . import _extremes, _primitives, _products, _softmax
+from ._errors import DTypeError, ShapeError, UnsupportedError
+from ._index_checks import check_choice
+from ._remap import transpose
+from ._structure import Structure, from_indices, index_arrays
 from ._typing import Array
 
+_REDUCTIONS = ("sum", "mean", "min", "max")
 
-def from_the_end(op: str, axis: int, ndim: int) -> int:
+
+def _from_the_end(op: str, axis: int, values: Array) -> int:
     """Return an axis as a negative number: -1 runs along a row, and -2 down a column."""
+    ndim: int = values.ndim + 1
     try:
         axis = operator.index(axis)
     except TypeError:
@@ -21,11 +26,69 @@ def from_the_end(op: str, axis: int, ndim: int) -> int:
     return axis % ndim - ndim
 
 
+def _lines(op: str, axis: int, values: Array) -> int:
+    """Return 0 if there is one result for each row, and 1 if for each column."""
+    if (from_the_end := _from_the_end(op, axis, values)) < -2:
+        raise UnsupportedError(f"{op}: axis {axis} is a leading axis. Use -1 or -2, or work on A.values.")
+    return -1 - from_the_end
+
+
+def _require_real(op: str, a: Structure, values: Array) -> None:
+    if a.context.names[values.dtype].startswith("complex"):
+        raise DTypeError(f"{op} needs real numbers, which have an order; got {values.dtype}.")
+
+
+def aggregate(a: Structure, values: Array, rhs: Array, how: str) -> Array:
+    """Return `A @ rhs` with the sum over each row's products replaced by `how`."""
+    check_choice("matmul", "reduce", how, _REDUCTIONS)
+    context, (values, matrix) = a.context, _products.dense_operands("matmul", a, values, rhs, False)
+    if how == "sum":
+        result = context.call(_primitives.matmul, values, matrix, a, False)
+    elif how == "mean":
+        # The sum may overflow half precision where the mean does not.
+        sums = context.call(
+            _primitives.matmul, _primitives.widened(context, values), _primitives.widened(context, matrix), a, False
+        )
+        result = context.xp.astype(context.call(_primitives.per_entry, sums, a, 0), values.dtype, copy=False)
+    else:
+        _require_real(f"matmul: reduce={how!r}", a, values)
+        result = context.call(_extremes.extreme_matmul, values, matrix, a, how == "max")
+    return result[..., 0] if rhs.ndim == 1 else result
+
+
 def total(a: Structure, values: Array, axis: int | None) -> Array:
     context = a.context
     if axis is None:
         return context.xp.sum(values, dtype=values.dtype)
-    axis = from_the_end("sum", axis, values.ndim + 1)
-    if axis < -2:
+    if (axis := _from_the_end("sum", axis, values)) < -2:
         return context.call(_primitives.scatter_add, context.xp.sum(values, axis=axis + 1, dtype=values.dtype), a)
-    return context.call(_primitives.line_sum, values, a, 0 if axis == -1 else 1)
+    return context.call(_primitives.line_sum, values, a, -1 - axis)
+
+
+def _in_one_column(a: Structure) -> Structure:
+    indptr, indices = a.cached(index_arrays)
+    return from_indices(a.context, indptr, a.context.xp.zeros_like(indices), (a.shape[0], 1))
+
+
+def reduce(a: Structure, values: Array, how: str, axis: int) -> Array:
+    check_choice("reduce", "op", how, _REDUCTIONS)
+    context, xp = a.context, a.context.xp
+    if how == "sum":
+        return total(a, values, _from_the_end("reduce", axis, values))
+    lines = _lines("reduce", axis, values)
+    if how == "mean":
+        sums = context.call(_primitives.line_sum, _primitives.widened(context, values), a, lines)
+        return xp.astype(
+            context.call(_primitives.per_entry, sums[..., None], a, lines)[..., 0], values.dtype, copy=False
+        )
+    _require_real(f"reduce: {how}", a, values)
+    if lines:
+        # Transposition is stable, so a tie still goes to the entry stored first.
+        a, values = transpose(a, values)
+    one = xp.ones((1, 1), dtype=values.dtype, device=a.device)
+    return context.call(_extremes.extreme_matmul, values, one, a.cached(_in_one_column), how == "max")[..., 0]
+
+
+def softmax(a: Structure, values: Array, axis: int) -> Array:
+    _require_real("softmax", a, values)
+    return a.context.call(_softmax.softmax, values, a, _lines("softmax", axis, values))

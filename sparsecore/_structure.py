@@ -120,3 +120,10 @@ def is_canonical(structure: Structure) -> bool:
 def transposed(structure: Structure) -> tuple[Structure, Array]:
     handle, permutation = structure.context.backend.csr_transpose_with_permutation(structure.handle)
     return structure.sibling(handle), permutation
+
+
+def places_in_transpose(structure: Structure) -> Array:
+    """Return the inverse of the transposing permutation."""
+    context, permutation = structure.context, structure.cached(transposed)[1]
+    entries = _entries.count_up(context.xp, structure.nnz, permutation)
+    return context.backend.scatter_reduce(entries, permutation, structure.nnz, "sum")

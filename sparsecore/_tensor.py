@@ -556,15 +556,18 @@ class CsrTensor(Generic[B_co]):
 
     # Products
 
-    def matmul(self: CsrTensor[SparseOps[A, P]], rhs: A) -> A:
+    def matmul(self: CsrTensor[SparseOps[A, P]], rhs: A, *, reduce: str = "sum") -> A:
         """Return the dense `A @ rhs`, for a vector, a matrix or a batch of matrices.
+
+        `reduce` may replace the sum over a row's products with their "mean", "min" or "max", as
+        described under `reduce`.
 
         Examples
         --------
         >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).matmul(np.array([10.0, 100.0]))
         array([210.])
         """
-        product: A = _products.matmul("matmul", self._structure, self._values, rhs, False)
+        product: A = _reductions.aggregate(self._structure, self._values, rhs, reduce)
         return product
 
     def transpose_matmul(self: CsrTensor[SparseOps[A, P]], rhs: A) -> A:
@@ -776,6 +779,32 @@ class CsrTensor(Generic[B_co]):
         """
         result: A = _reductions.total(*self._parts, axis)
         return result
+
+    def reduce(self: CsrTensor[SparseOps[A, P]], op: str, axis: int) -> A:
+        """Return the dense "sum", "mean", "min" or "max" of the stored entries along `axis`.
+
+        Each duplicate counts on its own and absent entries not at all; a line with none gives 0.
+        NaN propagates. On a tie, the entry stored first takes the whole gradient.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[-1, 0, -3], [0, 0, 0]]).reduce("max", axis=1)
+        array([-1.,  0.])
+        """
+        result: A = _reductions.reduce(*self._parts, op, axis)
+        return result
+
+    def softmax(self, axis: int = -1) -> CsrTensor[B_co]:
+        """Return the softmax of the stored entries of each row, or with `axis=-2` of each column.
+
+        Each duplicate counts on its own. A line of only `-inf` gives zeros.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1e4, 0, 1e4]]).softmax().to_dense()
+        array([[0.5, 0. , 0.5]])
+        """
+        return assemble((self._structure, _reductions.softmax(*self._parts, axis)))
 
     def diagonal(self: CsrTensor[SparseOps[A, P]]) -> A:
         """Return the main diagonal, dense.

@@ -7,7 +7,7 @@ backend implements only those that it can do better.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from ._gradients import Unsaved, adjoint, reads, tangent
 from ._primitives import Primitive
@@ -17,9 +17,11 @@ __all__ = [
     "Autocast",
     "Autodiff",
     "DeviceMemory",
+    "Extremes",
     "NativeArrays",
     "NativeSparse",
     "Primitive",
+    "Softmax",
     "Sort",
     "Take",
     "Tracing",
@@ -31,6 +33,7 @@ __all__ = [
 
 A = TypeVar("A")
 T = TypeVar("T")
+H_contra = TypeVar("H_contra", contravariant=True)
 H_co = TypeVar("H_co", covariant=True)
 
 
@@ -42,6 +45,7 @@ class Autodiff(Protocol[A]):
 
         The first `len(primitive.ranks)` arguments are the operands. `adjoint` and `tangent` give the
         derivatives, and `reads` says which operands `adjoint` needs; pass the others as `Unsaved`.
+        The result of an `integer` primitive has no derivative.
         """
 
     def eagerly(self, work: Callable[..., T], /, *args: Any) -> T:
@@ -70,6 +74,26 @@ class DeviceMemory(Protocol):
 
     def total_memory(self, device: Device, /) -> int:
         """Return the device's whole memory, in bytes."""
+
+
+class Extremes(Protocol[A, H_contra]):
+    """Min and max aggregation, for real dtypes. A method may return `NotImplemented` to get the generic version."""
+
+    def csr_extreme_matmul(self, handle: H_contra, values: A, rhs: A, op: Literal["min", "max"], /) -> A:
+        """Return, at `(i, k)`, the extreme of `values[e] * rhs[column(e), k]` over row `i`, or 0 if it is empty."""
+
+    def csr_extreme_entries(self, handle: H_contra, values: A, rhs: A, op: Literal["min", "max"], /) -> A:
+        """Return, as int64, the first `e` whose product is NaN, else the first that attains the extreme, else -1."""
+
+
+class Softmax(Protocol[A, H_contra]):
+    """Softmax by rows, for real dtypes. A method may return `NotImplemented` to get the generic version."""
+
+    def csr_softmax(self, handle: H_contra, scores: A, /) -> A:
+        """Return the softmax of each row's entries; zeros for a row of only `-inf`."""
+
+    def csr_softmax_derivative(self, handle: H_contra, weights: A, direction: A, /) -> A:
+        """Return `weights * (direction - s)`, where `s` is the sum of `weights * direction` over the entry's row."""
 
 
 class NativeArrays(NamedTuple, Generic[A]):

@@ -45,6 +45,7 @@ class Bare:
     def to_host(self, array):
         return array
 
+    @np.errstate(invalid="ignore")
     def scatter_reduce(self, values, index, size, op):
         out = np.zeros((size, *values.shape[1:]), values.dtype)
         if op == "max":

@@ -3,10 +3,12 @@ import sys
 
 import conjugate_gradient
 import finite_elements
+import gat
 import gcn
 import node_data
 import numpy as np
 import pytest
+import sliding_window
 import triangles
 from support import ROOT
 
@@ -46,3 +48,16 @@ def test_the_gcn_learns_a_generated_graph():
 def test_the_gcn_matches_the_published_accuracy_on_cora(data):
     cora = node_data.load(data / "cora.npz")
     assert np.mean([gcn.train(cora, seed) for seed in range(10)]) == pytest.approx(0.815, abs=0.01)
+
+
+def test_the_gat_learns_a_generated_graph():
+    assert gat.train(node_data.load(None), 0, epochs=60) > 0.8
+
+
+def test_the_gat_matches_the_published_accuracy_on_cora(data):
+    cora = node_data.load(data / "cora.npz")
+    assert np.mean([gat.train(cora, seed) for seed in range(5)]) == pytest.approx(0.83, abs=0.015)
+
+
+def test_sliding_window_attention_matches_dense_attention():
+    assert sliding_window.main(length=300, window=20) < 1e-5

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
-from torch_operations import BUILDING, ON_A_PATTERN, T, dense, operands, pair, pattern
+from torch_operations import AGGREGATING, BUILDING, ON_A_PATTERN, T, dense, operands, pair, pattern
 
 import sparsecore as sc
 from sparsecore.nn import CsrParameter
@@ -24,7 +24,7 @@ def with_gradients(function, *inputs):
     return result, torch.autograd.grad(result.abs().sum(), inputs)
 
 
-@pytest.mark.parametrize("name", ON_A_PATTERN)
+@pytest.mark.parametrize("name", ON_A_PATTERN | AGGREGATING)
 def test_methods_compile_to_one_graph_on_a_cold_pattern_that_works_afterwards(name):
     ours, definition = pair(name)
     expected = with_gradients(definition, *operands())

@@ -6,7 +6,7 @@ from portable_torch import PortableTorch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
 from torch.testing import assert_close
-from torch_operations import OPERATIONS, T, dense, operands, pair, pattern
+from torch_operations import AGGREGATING, OPERATIONS, T, dense, operands, pair, pattern
 
 import sparsecore as sc
 from sparsecore_backends import TorchBackend
@@ -18,8 +18,11 @@ def scalar(function):
     return lambda *args: function(*args).sin().sum()
 
 
-@every_operation
-@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(name, torch.float64) for name in OPERATIONS]
+    + [(name, torch.complex128) for name in OPERATIONS if name not in AGGREGATING],
+)
 def test_gradcheck_and_gradgradcheck(name, dtype):
     ours, definition = pair(name)
     inputs = [x.requires_grad_() for x in operands(dtype)]

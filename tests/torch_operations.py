@@ -1,5 +1,7 @@
 """Every differentiable operation as a function of `(values, X)`, each beside its dense definition."""
 
+import itertools
+
 import torch
 
 import sparsecore as sc
@@ -73,11 +75,41 @@ BUILDING = {
     ),
     "filter": (lambda A, X: A.filter(A.indices > 1) @ X, lambda D, X: D[:, 2:] @ X[2:]),
 }
-OPERATIONS = ON_A_PATTERN | BUILDING
+
+
+def _entrywise(values, X, reduce):
+    """Reduce each row's products, every entry on its own."""
+    terms = values[:, None] * X[INDICES]
+    return torch.stack([reduce(terms[a:b], 0) if a < b else 0 * X[0] for a, b in itertools.pairwise(INDPTR)])
+
+
+def _softmax(values, lines):
+    same_line = torch.tensor(lines)[:, None] == torch.tensor(lines)
+    return values.exp() / (values.exp()[..., None, :] * same_line).sum(-1)
+
+
+# These are defined on the values, not on the dense matrix, and for real dtypes.
+AGGREGATING = {
+    "max": (lambda A, X: A.matmul(X, reduce="max"), lambda v, X: _entrywise(v, X, torch.amax)),
+    "min and mean": (
+        lambda A, X: A.mul(X).reduce("min", 1) * A.matmul(X, reduce="mean"),
+        lambda v, X: (
+            _entrywise(v * X[ROWS, INDICES], torch.ones_like(X), torch.amin)[:, 0] * _entrywise(v, X, torch.mean)
+        ),
+    ),
+    "softmax by columns": (lambda A, X: A.softmax(0).matmul(X), lambda v, X: dense(_softmax(v, INDICES)) @ X),
+    "heads": (
+        lambda A, X: A.with_values(A.values * X[:2, :1]).softmax().matmul(X),
+        lambda v, X: dense(_softmax(v * X[:2, :1], ROWS)) @ X,
+    ),
+}
+OPERATIONS = ON_A_PATTERN | BUILDING | AGGREGATING
 
 
 def pair(name, backend="torch"):
     """Return our function, on a pattern with no plans yet, and the definition."""
     ours, definition = OPERATIONS[name]
     a = pattern(backend)
-    return lambda values, x: ours(a.with_values(values), x), lambda values, x: definition(dense(values), x)
+    return lambda values, x: ours(a.with_values(values), x), lambda values, x: definition(
+        values if name in AGGREGATING else dense(values), x
+    )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sparsecore as sc
-from sparsecore_backends import ScipyBackend
+from sparsecore_backends import ReferenceBackend, ScipyBackend, TorchBackend
 
 WRONG = {}
 
@@ -354,3 +354,58 @@ def has_no_64_bit_kernel(self, right, handle, *arguments):
 @wrong("csr_matmul", 23)
 def skips_itself(self, right, *arguments):
     pytest.skip("to do")
+
+
+@wrong("csr_matmul", 29)
+def keeps_the_first_matrix_of_a_batch(self, right, handle, values, rhs, transpose):
+    return right(
+        handle, values.base[0] if getattr(values.base, "shape", ()) == (2, len(values)) else values, rhs, transpose
+    )
+
+
+@wrong("csr_extreme_matmul", 30, ReferenceBackend)
+def counts_absent_entries_as_zero(self, right, handle, values, rhs, op):
+    return (np.maximum if op == "max" else np.minimum)(right(handle, values, rhs, op), 0)
+
+
+@wrong("csr_extreme_matmul", 30, ReferenceBackend)
+def merges_duplicates_first(self, right, handle, values, rhs, op):
+    return right(*tensor(self, handle, values).coalesce().into_parts(), rhs, op)
+
+
+@wrong("csr_extreme_matmul", 30, ReferenceBackend)
+def passes_over_nan(self, right, handle, values, rhs, op):
+    return right(handle, values, np.where(np.isnan(rhs), 0, rhs), op)
+
+
+@wrong("csr_extreme_matmul", 30, ReferenceBackend)
+def takes_infinity_for_an_empty_row(self, right, *arguments):
+    result = right(*arguments)
+    return np.where(np.isinf(result), 0, result)
+
+
+@wrong("csr_extreme_entries", 30, ReferenceBackend)
+def gives_a_tie_to_the_last(self, right, handle, values, rhs, op):
+    return right(handle, values * (1 + 2.0**-20 * np.arange(len(values), dtype=values.dtype)), rhs, op)
+
+
+@wrong("csr_softmax", 31, ReferenceBackend)
+def shifts_by_the_overall_maximum(self, right, handle, scores):
+    right(handle, scores)
+    rows, powers = rows_of(self, handle), np.exp(scores - scores.max(initial=0))
+    return (powers / np.bincount(rows, powers)[rows]).astype(scores.dtype)
+
+
+@wrong("csr_softmax", 31, ReferenceBackend)
+def spreads_a_masked_row_evenly(self, right, handle, scores):
+    return right(handle, np.maximum(scores, np.finfo(scores.dtype).min))
+
+
+@wrong("csr_softmax_derivative", 31, ReferenceBackend)
+def keeps_only_the_diagonal(self, right, handle, weights, direction):
+    return weights * (1 - weights) * direction
+
+
+@wrong("differentiate", 28, TorchBackend)
+def forgets_to_record_gathers(self, right, context, primitive, *args):
+    return right(context, primitive, *args).detach() if primitive.name == "gather" else right(context, primitive, *args)

@@ -15,6 +15,7 @@ from sparsecore import BackendError, CsrAddition, CsrData, DeviceError, DTypeErr
 from sparsecore._context import is_array, resolve_device, type_name
 from sparsecore._dtypes import ITEM_SIZES, STANDARD_DTYPES, dtype_table
 from sparsecore._elementwise import as_scalar
+from sparsecore._index_checks import check_choice
 from sparsecore._memory import host_memory, require_memory
 from sparsecore._operand_checks import check_matmul, check_product, check_sampled_matmul, dims
 from sparsecore._pickling import by_public_name
@@ -145,6 +146,21 @@ class ArgumentChecks(ABC, Generic[A, H]):
         self._check_array(op, "rhs", rhs, device, None)
         self._check_one_dtype(op, lhs, rhs)
         check_sampled_matmul(op, self.csr_shape(handle), lhs.shape, rhs.shape)
+
+    def _check_real(self, op: str, values: Array) -> None:
+        if self._dtype_names[values.dtype].startswith("complex"):
+            raise DTypeError(f"{op} needs real numbers, which have an order; got {values.dtype}.")
+
+    def _check_extreme(self, handle: H, values: Array, rhs: Array, op: str) -> None:
+        check_choice("csr_extreme_matmul", "op", op, ("min", "max"))
+        self._check_matmul(handle, values, rhs, False)
+        self._check_real(op, values)
+
+    def _check_softmax(self, handle: H, *arrays: Array) -> None:
+        for array in arrays:
+            self._check_values("csr_softmax", handle, array)
+            self._check_one_dtype("csr_softmax", arrays[0], array)
+        self._check_real("csr_softmax", arrays[0])
 
     def _check_densify(self, op: str, handle: H, values: Array) -> None:
         self._check_values(op, handle, values)

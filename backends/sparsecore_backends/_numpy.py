@@ -10,11 +10,12 @@ from sparsecore._typing import Device
 
 from ._cpu.kernels import CpuKernels
 from ._numpy_arrays import NumpyArrayOps
+from ._tuned import TunedOps
 
 _KERNELS = CpuKernels()
 
 
-class NumpyBackend(NumpyArrayOps):
+class NumpyBackend(NumpyArrayOps, TunedOps[NDArray[Any]]):
     """Threaded SIMD kernels, compiled by Numba on first use and cached on disk. The default.
 
     Examples
@@ -27,6 +28,3 @@ class NumpyBackend(NumpyArrayOps):
 
     def _kernels_on(self, device: Device) -> CpuKernels:
         return _KERNELS
-
-    def take_entries(self, values: NDArray[Any], index: NDArray[Any], /) -> NDArray[Any]:
-        return _KERNELS.take(_KERNELS.view(values), _KERNELS.enter(index))

@@ -65,6 +65,18 @@ def _lines(cells: Iterable[Cell], values: Values) -> defaultdict[int, defaultdic
     return lines
 
 
+def _rows(handle: ReferenceHandle) -> dict[int, list[int]]:
+    """Map each row that has entries to them."""
+    rows: dict[int, list[int]] = {}
+    for entry, (i, _) in enumerate(handle.cells):
+        rows.setdefault(i, []).append(entry)
+    return rows
+
+
+def _row_products(handle: ReferenceHandle, entries: list[int], values: Values, rhs: Values) -> Values:
+    return np.array([_double(rhs[handle.cells[entry][1]]) * values[entry] for entry in entries])
+
+
 class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
     """Slow NumPy loops that can be checked by eye.
 
@@ -251,3 +263,43 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
         return np.array(
             [grad[cell] if last[cell] == entry else 0 for entry, cell in enumerate(handle.cells)], grad.dtype
         )
+
+    # The optional kernels. NumPy's extremes propagate NaN, and its arg functions take the first.
+
+    @np.errstate(all="ignore")
+    def csr_extreme_matmul(self, handle: ReferenceHandle, values: Values, rhs: Values, op: str, /) -> Values:
+        self._check_extreme(handle, values, rhs, op)
+        out = np.zeros((handle.shape[0], rhs.shape[1]), rhs.dtype)
+        for i, entries in _rows(handle).items():
+            products = _row_products(handle, entries, values, rhs)
+            out[i] = products.max(axis=0) if op == "max" else products.min(axis=0)
+        return out
+
+    @np.errstate(all="ignore")
+    def csr_extreme_entries(self, handle: ReferenceHandle, values: Values, rhs: Values, op: str, /) -> Values:
+        self._check_extreme(handle, values, rhs, op)
+        out = np.full((handle.shape[0], rhs.shape[1]), -1, np.int64)
+        for i, entries in _rows(handle).items():
+            products = _row_products(handle, entries, values, rhs)
+            out[i] = entries[0] + (products.argmax(axis=0) if op == "max" else products.argmin(axis=0))
+        return out
+
+    @np.errstate(all="ignore")
+    def csr_softmax(self, handle: ReferenceHandle, scores: Values, /) -> Values:
+        self._check_softmax(handle, scores)
+        out = np.zeros(len(scores), scores.dtype)
+        for entries in _rows(handle).values():
+            row = _double(scores[entries])
+            if row.max() != -np.inf:
+                powers = np.exp(row - row.max())
+                out[entries] = powers / powers.sum()
+        return out
+
+    @np.errstate(all="ignore")
+    def csr_softmax_derivative(self, handle: ReferenceHandle, weights: Values, direction: Values, /) -> Values:
+        self._check_softmax(handle, weights, direction)
+        out = np.zeros(len(weights), weights.dtype)
+        for entries in _rows(handle).values():
+            y, g = _double(weights[entries]), _double(direction[entries])
+            out[entries] = y * (g - (y * g).sum())
+        return out

@@ -47,6 +47,7 @@ def routes(p: Problem) -> Routes:
         "transposed64": lambda: [Route(partial(a.transpose_matmul, p.random(p.rows, 64)))],
         "transposed64_first": lambda: first_product(sc.CsrTensor.transpose_matmul, p.rows),
         "sddmm64": lambda: [sparse(partial(a.sampled_matmul, p.random(p.rows, 64), p.random(p.columns, 64).T))],
+        "max64": lambda: [Route(partial(a.matmul, p.random(p.columns, 64), reduce="max"))],
         "training64": training,
         "product_first": lambda: [sparse(sc.CsrTensor.sparse_matmul, setup=fresh(p.a, p.right))],
         "product_refill": refill,

@@ -94,6 +94,7 @@ def routes(p: Problem) -> Routes:
         **{f"spmm{k}": partial(spmm, k) for k in WIDTHS},
         "transposed64": transposed,
         "sddmm64": lambda: each(sddmm, p.a, dense(p.rows, 64), dense(p.columns, 64).T),
+        "max64": lambda: each(torch.sparse.mm, p.a, dense(p.columns, 64), "amax"),
         "training64": training,
         "product_first": lambda: each(_sorted_product, p.a, p.right, host=lambda product: product)[:1],
         "add_first": lambda: each(operator.add, p.a, p.summand),

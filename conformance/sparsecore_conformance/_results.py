@@ -15,6 +15,10 @@ from sparsecore._context import context_of
 from ._inputs import Target
 
 
+class Inapplicable(Exception):
+    """The check cannot be made on this backend, for the reason given."""
+
+
 class Leaf(NamedTuple):
     label: str
     value: NDArray[Any]

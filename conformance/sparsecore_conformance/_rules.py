@@ -29,4 +29,7 @@ RULES = {
     26: "In csr_to_dense and its adjoint, the last duplicate wins",
     27: "CsrTensor gives the reference's results",
     28: "A backend with autodiff gives the true gradients",
+    29: "Leading axes broadcast over one shared pattern",
+    30: "Aggregation is over stored entries, each on its own",
+    31: "Softmax is stable, and over stored entries",
 }

@@ -15,6 +15,7 @@ from sparsecore._typing import Array
 
 from ._differences import gradients
 from ._inputs import Target
+from ._results import Inapplicable
 
 
 def scope(target: Target) -> dict[str, Any]:
@@ -44,6 +45,11 @@ def scope(target: Target) -> dict[str, Any]:
         twin.__setstate__({**pickle.loads(pickle.dumps({**state, "backend": None})), "backend": ops})
         return twin
 
+    def offered(result: Any) -> Any:
+        if result is NotImplemented:
+            raise Inapplicable("the backend leaves this optional kernel to the generic version")
+        return result
+
     def scribble(*arrays: Array) -> None:
         for array in arrays:
             overwrite(array, xp.zeros_like(array))
@@ -62,6 +68,7 @@ def scope(target: Target) -> dict[str, Any]:
         "overwrite": overwrite,
         "scribble": scribble,
         "clone": clone,
+        "offered": offered,
         "restored": restored,
         "deepcopy": copy.deepcopy,
         "bits": lambda array: xp.iinfo(array.dtype).bits,

@@ -14,7 +14,8 @@ from sparsecore._registry import AnyBackend, get_backend, require_backend
 
 from . import _failure, _fuzz
 from ._checks import CHECKS, Check
-from .probe import Probe, Unmeasurable, Violation
+from ._results import Inapplicable
+from .probe import Probe, Violation
 
 
 class Item(NamedTuple):
@@ -106,8 +107,8 @@ class ConformanceSuite:
         request.node.user_properties.append(("sparsecore", [item.id, item.operation, item.dtype, item.rules]))
         try:
             failure = first_failure(item, self._backend(), self.device, self.fuzz_examples, self.seed)
-        except Unmeasurable:
-            pytest.skip("no meter can see this backend's memory")
+        except Inapplicable as reason:
+            pytest.skip(str(reason))
         if failure is not None:
             self._fail(item, *failure)
 

@@ -19,7 +19,7 @@ from sparsecore._typing import Device
 
 from ._inputs import Dense, Handle, Host, Input, Target, build
 from ._memory import find_meter
-from ._results import Leaf, difference, leaves
+from ._results import Inapplicable, Leaf, difference, leaves
 from ._scope import scope
 
 __all__ = ["Dense", "Handle", "Host", "Probe"]
@@ -31,10 +31,6 @@ class Violation(AssertionError):
     def __init__(self, problem: str, rule: int | None = None) -> None:
         super().__init__(problem)
         self.rule = rule
-
-
-class Unmeasurable(Exception):
-    """No meter can see this backend's memory."""
 
 
 @functools.cache
@@ -84,7 +80,7 @@ class Probe:
             expected = [] if self.raises or self.memory else self._oracle(absolute=False)
             try:
                 self._judge(target, expected)
-            except (Violation, Unmeasurable, KeyboardInterrupt):
+            except (Violation, Inapplicable, KeyboardInterrupt):
                 raise
             # Not only Exception: a backend that calls pytest.skip or sys.exit has failed too.
             except BaseException as error:
@@ -143,7 +139,7 @@ class Probe:
     def _expect_frugality(self, target: Target, built: dict[str, Any]) -> None:
         meter = find_meter(target)
         if meter is None:
-            raise Unmeasurable
+            raise Inapplicable("no meter can see this backend's memory")
         # Once on other handles, so that compilation is not counted and plans are.
         self._evaluate(target)
         peak = meter(lambda: self._evaluate(target, built))

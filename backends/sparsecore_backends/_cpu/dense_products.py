@@ -63,15 +63,15 @@ def _packed(kernels: CpuKernels, pattern: Pattern, dense: Buffer) -> Buffer:
     return copy
 
 
-def matmul(kernels: CpuKernels, pattern: Pattern, values: Buffer, rhs: Buffer) -> Buffer:
+def matmul(kernels: CpuKernels, pattern: Pattern, values: Buffer, rhs: Buffer, op: str = "sum") -> Buffer:
     run, width = kernels.team.run, rhs.shape[1]
     out, matrix = aligned_empty(pattern.shape[0], width, rhs.dtype), (pattern.indptr, pattern.indices, values)
-    if width == 1:
+    if width == 1 and op == "sum":
         x = np.ascontiguousarray(rhs[:, 0])
         run(spmm.spmv, _work(pattern, rhs), *pattern.plan(kernels.row_schedule), *matrix, x, out[:, 0])
         return out
     lanes = _lanes(width, rhs.itemsize)
-    if width <= 2 * lanes and lanes * rhs.itemsize <= _CACHE_LINE:
+    if width <= 2 * lanes and lanes * rhs.itemsize <= _CACHE_LINE and op == "sum":
         schedule = pattern.plan(kernels.row_schedule)
         run(spmm.narrow_spmm(lanes), _work(pattern, rhs), *schedule, *matrix, _packed(kernels, pattern, rhs), out)
         return out
@@ -81,7 +81,7 @@ def matmul(kernels: CpuKernels, pattern: Pattern, values: Buffer, rhs: Buffer) -
         columns = slice(min(start, width - panel), start + panel)
         dense = _packed(kernels, pattern, rhs[:, columns])
         run(
-            spmm.wide_spmm(lanes),
+            spmm.wide_spmm(lanes, op),
             _work(pattern, dense),
             _look_ahead(kernels, pattern, dense),
             *matrix,

@@ -15,7 +15,7 @@ from sparsecore._typing import Array, Shape
 from .._kernels import Kernels, Matrix, Summand, damaged_plan
 from .._numpy_arrays import scatter_reduce
 from .._pattern import Pattern
-from . import dense_products, movement, spgemm, spmm, transpose, union
+from . import aggregation, dense_products, movement, spgemm, spmm, transpose, union
 from .launch import Kernel, Team
 from .parts import Buffer
 
@@ -198,6 +198,35 @@ class CpuKernels(Kernels):
     def scatter_add(self, pattern: Pattern, values: Buffer) -> Buffer:
         out = np.zeros(pattern.shape, values.dtype)
         self.team.run(movement.scatter_add, 4 * pattern.nnz, pattern.indptr, pattern.indices, values, out)
+        return out
+
+    # Aggregation
+
+    def extremes(self, pattern: Pattern, values: Buffer, rhs: Buffer, op: str) -> Buffer:
+        if rhs.shape[1] == 0:
+            return np.empty((pattern.shape[0], 0), values.dtype)
+        pattern, rhs = self._with_rows_of(pattern, rhs)
+        return dense_products.matmul(self, pattern, values, rhs, op)
+
+    def winners(self, pattern: Pattern, values: Buffer, rhs: Buffer, op: str) -> Buffer:
+        pattern, rhs = self._with_rows_of(pattern, rhs)
+        out, sign = np.empty((pattern.shape[0], rhs.shape[1]), np.int64), 1.0 if op == "max" else -1.0
+        self.team.run(
+            aggregation.winners,
+            pattern.nnz * rhs.shape[1] + out.size,
+            sign,
+            pattern.indptr,
+            pattern.indices,
+            values,
+            rhs,
+            out,
+        )
+        return out
+
+    def by_rows(self, kernel: Kernel, pattern: Pattern, *values: Buffer) -> Buffer:
+        """Run a kernel that maps each row's values to new ones."""
+        out = np.empty(pattern.nnz, values[0].dtype)
+        self.team.run(kernel, 8 * (pattern.nnz + pattern.shape[0]), pattern.indptr, *values, out)
         return out
 
     # Sparse times sparse

@@ -5,6 +5,7 @@ A complex vector holds interleaved real and imaginary parts, as memory does.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -138,6 +139,25 @@ def multiply_add(_: Any, first: Any, second: Any, total: Any) -> Any:
     return total(total, total, total), lambda context, builder, _, args: _emit_multiply_add(
         builder, total.is_complex, *args
     )
+
+
+def _multiply_extreme(comparison: str) -> Callable[..., Any]:
+    @intrinsic
+    def multiply_extreme(_: Any, first: Any, second: Any, held: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            product, bits = builder.fmul(args[0], args[1]), ir.VectorType(ir.IntType(held.real.bitwidth), held.reals)
+            # This is one max or min instruction, which keeps a NaN that is held. All ones is a NaN, for a new one.
+            best = builder.select(builder.fcmp_ordered(comparison, product, args[2]), product, args[2])
+            fresh = builder.sext(builder.fcmp_unordered("uno", product, product), bits)
+            return builder.bitcast(builder.or_(builder.bitcast(best, bits), fresh), product.type)
+
+        return held(held, held, held), emit
+
+    return multiply_extreme
+
+
+# The larger or the smaller of `first * second` and `held`, lane by lane. NaN propagates.
+multiply_max, multiply_min = _multiply_extreme(">"), _multiply_extreme("<")
 
 
 @intrinsic

@@ -6,6 +6,7 @@ A pass over a row fills two vectors. At a ragged end they overlap, so no width n
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,14 +78,26 @@ def spmv(
         out[row] = (a + b) + (c + d)
 
 
-@helper
-def _add_row(sums: Any, value: Any, rhs: Buffer, row: Any, low_at: int, high_at: int) -> tuple[Any, Any]:
-    low, high = sums
-    scale = simd.splat(value, low)
-    return (
-        simd.multiply_add(scale, simd.load(rhs, row, low_at, low), low),
-        simd.multiply_add(scale, simd.load(rhs, row, high_at, high), high),
-    )
+def _row_step(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function that folds `value` times a row of `rhs` into a pair of vectors."""
+
+    @helper
+    def step(held: Any, value: Any, rhs: Buffer, row: Any, low_at: int, high_at: int) -> tuple[Any, Any]:
+        low, high = held
+        scale = simd.splat(value, low)
+        return combine(scale, simd.load(rhs, row, low_at, low), low), combine(
+            scale, simd.load(rhs, row, high_at, high), high
+        )
+
+    return step
+
+
+_add_row = _row_step(simd.multiply_add)
+_STEPS_AND_IDENTITIES = {
+    "sum": (_add_row, 0.0),
+    "max": (_row_step(simd.multiply_max), -np.inf),
+    "min": (_row_step(simd.multiply_min), np.inf),
+}
 
 
 @functools.cache
@@ -122,10 +135,11 @@ def narrow_spmm(lanes: int) -> Kernel:
 
 
 @functools.cache
-def wide_spmm(lanes: int) -> Kernel:
+def wide_spmm(lanes: int, op: str) -> Kernel:
     """Rows of the dense operand are fetched `ahead` entries early, unless that is 0."""
+    step, identity = _STEPS_AND_IDENTITIES[op]
 
-    @kernel(outputs=1, variant=lanes)
+    @kernel(outputs=1, variant=(lanes, op))
     def wide_spmm(
         part: int, parts: int, ahead: int, indptr: Buffer, indices: Buffer, values: Buffer, rhs: Buffer, out: Buffer
     ) -> None:
@@ -137,14 +151,15 @@ def wide_spmm(lanes: int) -> Kernel:
             while end < width:
                 end = min(end + 2 * lanes, width)
                 low_at, high_at = max(0, end - 2 * lanes), end - lanes
-                sums = simd.zeros(rhs, lanes), simd.zeros(rhs, lanes)
+                initial = simd.splat(rhs.dtype.type(identity if start < stop else 0.0), lanes)
+                sums = initial, initial
                 entry = start
                 while entry < stop:
                     if ahead:
                         later = indices[min(entry + unsigned(ahead), final)]
                         simd.prefetch(rhs, later, low_at, sums[0])
                         simd.prefetch(rhs, later, high_at, sums[1])
-                    sums = _add_row(sums, values[entry], rhs, indices[entry], low_at, high_at)
+                    sums = step(sums, values[entry], rhs, indices[entry], low_at, high_at)
                     entry += unsigned(1)
                 simd.store(out, row, low_at, sums[0])
                 simd.store(out, row, high_at, sums[1])

@@ -44,28 +44,33 @@ class Differentiated(torch.autograd.Function):
         ctx.call, *operands = inputs
         ctx.shapes = [operand.shape for operand in operands]
         ctx.set_materialize_grads(False)
+        if ctx.call.primitive.integer:
+            ctx.mark_non_differentiable(output)
+            return
         needed = reads(ctx.call.primitive, ctx.needs_input_grad[1:])
-        ctx.save_for_backward(*(operand if need else None for operand, need in zip(operands, needed, strict=True)))
-        ctx.save_for_forward(*operands)
+        ctx.save_for_backward(
+            *(array if need else None for array, need in zip((*operands, output), needed, strict=True))
+        )
+        ctx.save_for_forward(*operands, output)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
-        call = ctx.call
-        operands = [
-            Unsaved(shape) if saved is None else saved
-            for saved, shape in zip(ctx.saved_tensors, ctx.shapes, strict=True)
-        ]
+        call, (*saved, output) = ctx.call, ctx.saved_tensors
+        args = (
+            *(Unsaved(shape) if kept is None else kept for kept, shape in zip(saved, ctx.shapes, strict=True)),
+            *call.rest,
+        )
         return None, *(
-            adjoint(call.context, call.primitive, at, grad, (*operands, *call.rest))
-            if wanted and grad is not None
-            else None
+            adjoint(call.context, call.primitive, at, grad, args, output) if wanted and grad is not None else None
             for at, wanted in enumerate(ctx.needs_input_grad[1:])
         )
 
     @staticmethod
-    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Tensor:
-        result: Tensor = tangent(ctx.call.context, ctx.call.primitive, tangents, (*ctx.saved_tensors, *ctx.call.rest))
-        return result
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:
+        if ctx.call.primitive.integer:
+            return None
+        call, (*operands, output) = ctx.call, ctx.saved_tensors
+        return tangent(call.context, call.primitive, tangents, (*operands, *call.rest), output)
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], call: Call, *operands: Tensor) -> tuple[Tensor, int]:

@@ -16,8 +16,8 @@ from sparsecore._dtypes import HALF_DTYPES, STANDARD_DTYPES
 from sparsecore._typing import Device, Namespace, Shape
 from sparsecore.extensions import NativeArrays, Primitive
 
-from .._array_api import ArrayApiOps
 from .._kernels import Kernels
+from .._tuned import TunedOps
 from . import autograd, eager, native, tokens
 from .cpu import TensorKernels, as_numpy
 
@@ -26,7 +26,7 @@ T = TypeVar("T")
 _CPU_KERNELS = TensorKernels()
 
 
-class TorchBackend(ArrayApiOps[Tensor]):
+class TorchBackend(TunedOps[Tensor]):
     """Differentiable operations on tensors: the tuned kernels on the CPU, and torch's own operations elsewhere.
 
     Examples
@@ -69,11 +69,6 @@ class TorchBackend(ArrayApiOps[Tensor]):
             return out.index_add_(0, index, values)
         index = index.long().reshape(len(index), *[1] * (values.ndim - 1)).expand_as(values)
         return out.scatter_reduce_(0, index, values, "amax", include_self=False)
-
-    def take_entries(self, values: Tensor, index: Tensor, /) -> Tensor:
-        if not values.is_cpu:
-            return values.index_select(0, index)
-        return _CPU_KERNELS.leave(_CPU_KERNELS.take(_CPU_KERNELS.view(values), _CPU_KERNELS.enter(index)), values)
 
     def native_arrays(self, matrix: Any, /) -> NativeArrays[Tensor]:
         return native.arrays_of(matrix)

@@ -85,7 +85,8 @@ def _run(context: Tensor, name: str, *flat: Any) -> Tensor:
 
 def _fake_run(context: Tensor, name: str, *flat: Any) -> Tensor:
     args = tuple(_unflatten(*flat))
-    result: Tensor = args[0].new_empty(PRIMITIVES[name].shape(*args))
+    primitive = PRIMITIVES[name]
+    result: Tensor = args[0].new_empty(primitive.shape(*args), dtype=torch.int64 if primitive.integer else None)
     return result
 
 

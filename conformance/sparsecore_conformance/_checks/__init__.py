@@ -1,11 +1,13 @@
 """The checks. Importing this package registers them all."""
 
-from . import chains, frontend, gradients, handles, hooks, kernels, patterns, refusals, scale
+from . import aggregation, batches, chains, frontend, gradients, handles, hooks, kernels, patterns, refusals, scale
 from .catalogue import CHECKS, Check
 
 __all__ = [
     "CHECKS",
     "Check",
+    "aggregation",
+    "batches",
     "chains",
     "frontend",
     "gradients",

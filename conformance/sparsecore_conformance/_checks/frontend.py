@@ -100,6 +100,8 @@ def tensor_probe(expression: str, a: Handle, draw: Draw, slack: int = 0) -> Prob
         "X": lambda: draw.dense(n, 3),
         "Y": lambda: draw.dense(m, 3),
         "K": lambda: draw.dense(a.nnz, 2, 3),
+        "H": lambda: draw.dense(2, a.nnz),
+        "Z": lambda: draw.dense(3, 1, n, 2),
         "G": lambda: draw.dense(m, n),
     }
     expression = with_tensors(expression)
@@ -108,14 +110,14 @@ def tensor_probe(expression: str, a: Handle, draw: Draw, slack: int = 0) -> Prob
     return replace(call, slack=max(slack, 4 * (draw.dtype in HALF_DTYPES)))
 
 
-def _group(expressions: list[str], dtype: str, backend: AnyBackend) -> Cases:
+def group(expressions: list[str], dtype: str, backend: AnyBackend) -> Cases:
     for name in _CASES:
         for expression in expressions:
             yield name, tensor_probe(expression, small_cases()[name], Draw(name, dtype))
 
 
 for _name, _expressions in GROUPS.items():
-    check(f"CsrTensor {_name}", 27, aspect="entries")(partial(_group, _expressions))
+    check(f"CsrTensor {_name}", 27, aspect="entries")(partial(group, _expressions))
 
 
 @check("CsrTensor building", 7, 27, dtypes=ONCE)
@@ -178,4 +180,4 @@ def promotion(dtype: str, backend: AnyBackend) -> Cases:
 
 @check("CsrTensor other formats", 27, dtypes=STANDARD_DTYPES, needs="native_matrix")
 def native(dtype: str, backend: AnyBackend) -> Cases:
-    return _group(["T.from_native(S.to_native(), **on)"], dtype, backend)
+    return group(["T.from_native(S.to_native(), **on)"], dtype, backend)

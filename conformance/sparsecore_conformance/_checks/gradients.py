@@ -14,6 +14,7 @@ from .catalogue import Cases, check
 from .frontend import tensor_probe, with_tensors
 
 GROUPS = {
+    "batches": ["tensor(A, H) @ Z", "S.matmul(Z, reduce='mean')", "tensor(A, H).reduce('mean', -2)"],
     "products": [
         "S @ X",
         "S.transpose_matmul(Y)",
