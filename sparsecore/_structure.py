@@ -40,10 +40,7 @@ class Structure:
         return Structure(self.context, handle, self.device)
 
     def on_device(self, device: Device) -> Structure:
-        device = resolve_device("to_device", self.context.backend, device)
-        if device == self.device:
-            return self
-        return self.context.eagerly(_moved, self, device)
+        return self.context.eagerly(_moved, self, device) or self
 
     def check_compatible(self, op: str, other: Structure) -> None:
         mine, theirs = self.context.backend, other.context.backend
@@ -74,7 +71,10 @@ def _cached(structure: Structure, derive: Callable[[Structure], Any]) -> Any:
     return results[derive] if derive in results else results.setdefault(derive, derive(structure))
 
 
-def _moved(structure: Structure, device: Device) -> Structure:
+def _moved(structure: Structure, device: Device) -> Structure | None:
+    device = resolve_device("to_device", structure.context.backend, device)
+    if device == structure.device:
+        return None
     return Structure(structure.context, structure.context.backend.csr_to_device(structure.handle, device), device)
 
 

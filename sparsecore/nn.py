@@ -83,4 +83,7 @@ class CsrParameter(torch.nn.Module):
             self._pattern = _pattern_of(new)
         if values.shape != self.values.shape:
             # The same Parameter, so that an optimiser that holds it goes on training it.
-            self.values.data, self.values.grad = self.values.new_empty(values.shape), None
+            room, self.values.grad = self.values.new_empty(values.shape), None
+            # Only a change of dtype makes autograd forget the old shape, which a live graph would keep.
+            self.values.data = room.to(torch.float32 if room.dtype == torch.float64 else torch.float64)
+            self.values.data = room

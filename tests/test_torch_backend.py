@@ -221,3 +221,16 @@ def test_everything_else_works_without_torch():
         print("torch" in sc.available_backends(), (sc.eye(2) @ sc.eye(2)).nnz)
     """
     assert run_python(script) == "False 2"
+
+
+def test_training_goes_on_after_loading_another_number_of_entries():
+    weight = CsrParameter(pattern())
+    earlier = weight().sum()
+    weight.load_state_dict(CsrParameter(sc.eye(4, backend="torch")).state_dict())
+    weight().sum().backward()
+    assert (earlier.item(), weight.values.grad.tolist()) == (7, [1] * 4)
+
+
+def test_from_native_refuses_what_torch_would_differentiate_wrongly():
+    with pytest.raises(sc.FormatError, match="from_csr"):
+        T.from_native(torch.sparse_csr_tensor([0, 3], [2, 0, 1], torch.ones(3, requires_grad=True), (1, 3)))

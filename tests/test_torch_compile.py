@@ -2,12 +2,14 @@ import gc
 
 import pytest
 import torch
+from support import run_python
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 from torch_operations import AGGREGATING, BUILDING, ON_A_PATTERN, T, dense, operands, pair, pattern
 
 import sparsecore as sc
 from sparsecore.nn import CsrParameter
+from sparsecore_backends._torch.tokens import target_of
 
 # torch warns about its own internals while it compiles.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
@@ -101,3 +103,31 @@ def test_a_traced_graph_does_not_bake_in_the_result():
 def test_a_mistake_under_compile_keeps_its_error():
     with pytest.raises(sc.ShapeError):
         torch.compile(lambda x: pattern().matmul(x), backend="aot_eager")(torch.ones(3))
+
+
+def test_an_exported_graph_backpropagates_or_raises():
+    ours, definition = pair("matmul")
+    graph = torch.fx.experimental.proxy_tensor.make_fx(ours)(*operands())
+    assert_close(with_gradients(graph, *operands()), with_gradients(definition, *operands()))
+    with pytest.raises(sc.UnsupportedError, match="already traced"):
+        torch.func.jvp(graph, operands(), operands())
+
+
+def test_a_token_of_another_process_names_nothing():
+    script = "import sparsecore as sc; print(int(sc.eye(1, backend='torch')._structure.token))"
+    with pytest.raises(sc.UnsupportedError, match="another process"):
+        target_of(torch.tensor(int(run_python(script))))
+
+
+def test_the_first_call_of_a_process_may_be_compiled():
+    script = """
+        import torch, sparsecore as sc
+        product = torch.compile(lambda v, x: sc.spmm([0, 1], [1, 0], v, (2, 2), x), backend="aot_eager")
+        print(product(torch.tensor([2.0, 3.0]), torch.eye(2)).tolist())
+    """
+    assert run_python(script) == "[[0.0, 2.0], [3.0, 0.0]]"
+
+
+def test_staying_on_a_device_needs_no_graph_break():
+    a, x = pattern(), torch.ones(4)
+    assert_close(torch.compile(lambda: a.to_device(x.device).matmul(x), fullgraph=True, backend="aot_eager")(), a @ x)

@@ -99,4 +99,4 @@ class TorchBackend(TunedOps[Tensor]):
         return operand
 
     def make_token(self, target: object, /) -> Tensor:
-        return tokens.make_token(target)
+        return eager.once(tokens.make_token, target)

@@ -69,3 +69,13 @@ def eagerly(work: Callable[..., T], *args: Any) -> T:
 
         return tracing.eagerly(work, *args)
     return outside_transforms(work, *args)
+
+
+def once(work: Callable[..., T], *args: Any) -> T:
+    """Like `eagerly`, but never folded into a compiled graph."""
+    if torch.compiler.is_dynamo_compiling():
+        from . import tracing
+
+        result: T = tracing.with_graph_break(work, *args)
+        return result
+    return outside_transforms(work, *args)

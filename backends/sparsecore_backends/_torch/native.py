@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from array_api_compat import torch as namespace
 
-from sparsecore import DTypeError
+from sparsecore import DTypeError, FormatError
 from sparsecore._context import type_name
+from sparsecore._entries import entry_rows, is_canonical
 from sparsecore._index_checks import check_range
 from sparsecore.extensions import NativeArrays
 
@@ -34,9 +35,23 @@ def arrays_of(matrix: Any) -> NativeArrays[torch.Tensor]:
     if layout == torch.sparse_coo:
         return _coordinates(matrix)
     if layout == torch.sparse_csc:
-        return NativeArrays("csc", matrix.ccol_indices(), matrix.row_indices(), matrix.values(), matrix.shape)
-    name = "csr" if layout == torch.sparse_csr else "bsr"
-    return NativeArrays(name, matrix.crow_indices(), matrix.col_indices(), matrix.values(), matrix.shape)
+        name, indptr, indices = "csc", matrix.ccol_indices(), matrix.row_indices()
+    else:
+        name, indptr, indices = (
+            "csr" if layout == torch.sparse_csr else "bsr",
+            matrix.crow_indices(),
+            matrix.col_indices(),
+        )
+    if (
+        matrix.grad_fn is not None
+        and matrix.ndim == 2
+        and not is_canonical(namespace, entry_rows(namespace, indptr), indices)
+    ):
+        raise FormatError(
+            "from_native: this tensor is unsorted or has duplicates, for which torch gives its values a wrong "
+            f"gradient. Pass the arrays to CsrTensor.from_{name} instead."
+        )
+    return NativeArrays(name, indptr, indices, matrix.values(), matrix.shape)
 
 
 def require_dense(tensor: torch.Tensor) -> None:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import itertools
+import secrets
 import weakref
 from typing import Any
 
 import numpy as np
 import torch
 
-from .eager import outside_transforms
+from sparsecore import UnsupportedError
 
-_numbers = itertools.count()
+# From a random start, so that a graph saved by another process names nothing here.
+_numbers = itertools.count(secrets.randbits(62))
 _targets: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
@@ -25,8 +27,13 @@ def make_token(target: object) -> torch.Tensor:
     number = next(_numbers)
     anchor = np.array([number]).view(_Anchor)
     anchor.target = _targets[number] = target
-    return outside_transforms(torch.from_numpy, anchor)
+    return torch.from_numpy(anchor)
 
 
 def target_of(token: torch.Tensor) -> Any:
-    return _targets[int(token)]
+    try:
+        return _targets[int(token)]
+    except KeyError:
+        raise UnsupportedError(
+            "This graph refers to a sparse pattern of another process. Save the state_dict, not the traced graph."
+        ) from None

@@ -15,7 +15,7 @@ import torch
 from array_api_compat import torch as namespace
 from torch import Tensor
 
-from sparsecore import CsrAddition
+from sparsecore import CsrAddition, UnsupportedError
 from sparsecore._primitives import PRIMITIVES
 from sparsecore._structure import Structure
 from sparsecore.extensions import Primitive
@@ -90,10 +90,24 @@ def _fake_run(context: Tensor, name: str, *flat: Any) -> Tensor:
     return result
 
 
-# No autograd is registered on the operator: `custom_op`'s would give silent zeros in forward mode.
+def _differentiable_run(context: Tensor, name: str, *flat: Any) -> Tensor:
+    """Exported graphs hold the bare operator, which would otherwise pass for a constant."""
+    tensors = flat[1]
+    if any(torch._C._functorch.is_functorch_wrapped_tensor(tensor) for tensor in tensors):
+        raise UnsupportedError("torch.func cannot transform a graph that was already traced. Trace the transform.")
+    recording = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    if recording or (torch._C._is_fwd_grad_enabled() and torch.autograd.forward_ad._current_level >= 0):
+        return _GraphContext(context).call(PRIMITIVES[name], *_unflatten(*flat))
+    with torch._C._AutoDispatchBelowAutograd():
+        result: Tensor = torch.ops.sparsecore.run(context, name, *flat)
+    return result
+
+
+# Not `custom_op`, whose autograd gives silent zeros in forward mode.
 _library = torch.library.Library("sparsecore", "DEF")  # type: ignore[no-untyped-call]
 _library.define("run(Tensor context, str name, str kinds, Tensor[] tensors, SymInt[] ints, float[] floats) -> Tensor")  # type: ignore[no-untyped-call]
 _library.impl("run", untraced(_run), "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+_library.impl("run", untraced(_differentiable_run), "Autograd")  # type: ignore[no-untyped-call]
 torch.library.register_fake("sparsecore::run", _fake_run, lib=_library)
 
 
@@ -147,10 +161,14 @@ def _is_constant(arg: Any) -> bool:
         return all([_is_constant(item) for item in arg])  # noqa: C419
     if isinstance(arg, slice):
         return _is_constant((arg.start, arg.stop, arg.step))
-    return arg is None or arg is Ellipsis or isinstance(arg, int | str | Structure | CsrAddition | FunctionType)
+    return (
+        arg is None
+        or arg is Ellipsis
+        or isinstance(arg, int | str | torch.device | Structure | CsrAddition | FunctionType)
+    )
 
 
-_with_graph_break = torch.compiler.disable(outside_transforms)  # type: ignore[no-untyped-call]
+with_graph_break = torch.compiler.disable(outside_transforms)  # type: ignore[no-untyped-call]
 
 
 def eagerly(work: Callable[..., T], *args: Any) -> T:
@@ -159,6 +177,6 @@ def eagerly(work: Callable[..., T], *args: Any) -> T:
     result: T = (
         getattr(owners[0], _store(owners[0], work, *args))
         if owners and _is_constant(args)
-        else _with_graph_break(work, *args)
+        else with_graph_break(work, *args)
     )
     return result
