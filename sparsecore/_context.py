@@ -118,6 +118,8 @@ class Context:
         return array
 
     def _own_subclass(self, op: str, name: str, array: Array) -> Array:
+        if hasattr(array, "sampled_matmul"):
+            raise DTypeError(f"{op}: {name} must be dense; got a CsrTensor. For sparse operands, see A @ B and A * B.")
         if not isinstance(array, self.array_type):
             error = BackendError if is_array(array) else DTypeError
             raise error(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._context import Context
-from ._dtypes import HALF_DTYPES
+from ._dtypes import HALF_DTYPES, promote_names
 from ._entries import lengths_of
 from ._operand_checks import broadcast, dims
 from ._structure import Structure, Union, entry_rows, index_arrays
@@ -84,6 +84,13 @@ def primitive(
 def widened(context: Context, array: Array) -> Array:
     """Return half precision as float32, in which it accumulates."""
     return context.xp.astype(array, context.xp.float32) if context.names[array.dtype] in HALF_DTYPES else array
+
+
+def for_long_sums(context: Context, array: Array) -> Array:
+    """Return double precision on the CPU, where it is cheap: a float32 total drifts by 1% in a million terms."""
+    if str(array.device) != "cpu" or "complex128" not in context.dtypes:
+        return widened(context, array)
+    return context.xp.astype(array, context.dtypes[promote_names(context.names[array.dtype], "float64")], copy=False)
 
 
 def native(context: Context, method: str, *args: Any) -> Array:
@@ -196,7 +203,8 @@ def line_sum(context: Context, values: Array, a: Structure, axis: int) -> Array:
     """Sum the entries of each row (`axis` 0) or each column (1)."""
     size = a.shape[axis]
     context.require_memory("sum", f"a result of {size} elements", size * context.item_size(values), a.device)
-    return segment_sum.kernel(context, values, lines_of(a, axis), size)
+    sums = segment_sum.kernel(context, for_long_sums(context, values), lines_of(a, axis), size)
+    return context.xp.astype(sums, values.dtype, copy=False)
 
 
 def _row_counts(a: Structure) -> Array:

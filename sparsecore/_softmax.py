@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from ._context import Context
-from ._primitives import lines_of, native, primitive, take, widened
+from ._primitives import for_long_sums, lines_of, native, primitive, take
 from ._structure import Structure, places_in_transpose, transposed
 from ._typing import Array
 
@@ -30,7 +30,7 @@ def _over_lines(context: Context, values: Array, a: Structure, axis: int, op: Li
 def softmax(context: Context, scores: Array, a: Structure, axis: int) -> Array:
     if (found := _by_backend(context, "csr_softmax", a, axis, scores)) is not NotImplemented:
         return found
-    xp, wide = context.xp, widened(context, scores)
+    xp, wide = context.xp, for_long_sums(context, scores)
     largest = _over_lines(context, wide, a, axis, "max")
     # A line of only -inf is shifted by nothing and divided by one, which leaves zeros.
     masked = largest == -xp.inf
@@ -45,5 +45,5 @@ def softmax_derivative(context: Context, weights: Array, direction: Array, a: St
     found = _by_backend(context, "csr_softmax_derivative", a, axis, weights, direction)
     if found is not NotImplemented:
         return found
-    y, g = widened(context, weights), widened(context, direction)
+    y, g = for_long_sums(context, weights), for_long_sums(context, direction)
     return context.xp.astype(y * (g - _over_lines(context, y * g, a, axis, "sum")), weights.dtype, copy=False)

@@ -167,3 +167,10 @@ def test_threaded_aggregation_matches_the_generic_version(width):
 def test_bad_options(call, error):
     with pytest.raises(error):
         call(sc.eye(2))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "scipy"])
+def test_a_million_float32_entries_in_a_row_do_not_drift(backend):
+    a = T.from_dense(np.full((1, 10**6), 0.1, np.float32), backend=backend)
+    np.testing.assert_allclose(a.reduce("mean", 1), 0.1, rtol=1e-6)
+    np.testing.assert_allclose((a * np.where(np.arange(10**6), -23, 0)).softmax().sum(1), 1, rtol=1e-6)
