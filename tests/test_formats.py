@@ -77,7 +77,7 @@ def test_an_assembler_shares_one_pattern_and_pickles():
     assert assembler.assemble(values).handle is assembler.assemble(-values).handle
 
 
-@pytest.mark.parametrize("backend", ["numpy", "reference", "example", Bare(), sc.checked("scipy")], ids=str)
+@pytest.mark.parametrize("backend", ["numpy", "reference", "example", Bare(), sc.checked("scipy")], ids=range(5))
 def test_pickles_and_copies_keep_entries_and_backend(backend):
     a = random_tensor(0, (4, 6), 20, "complex64", backend)
     a.transpose()
