@@ -94,7 +94,7 @@ def test_a_header_larger_than_memory_is_refused(load, size):
         load(f"{BANNER}{size}\n")
 
 
-@pytest.mark.parametrize("content", [gzip.compress(CLEAN.encode())[:-12], CLEAN.encode()])
+@pytest.mark.parametrize("content", [gzip.compress(CLEAN.encode())[:-12], CLEAN.encode()], ids=["truncated", "plain"])
 @pytest.mark.parametrize("name", ["m.mtx.gz", "m.mtx.bz2"])
 def test_a_damaged_archive_is_a_format_error(load, content, name):
     with pytest.raises(sc.FormatError, match="damaged"):
