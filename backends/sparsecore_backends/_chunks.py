@@ -8,7 +8,7 @@ from itertools import pairwise
 from sparsecore._entries import offsets_of
 from sparsecore._typing import Array, Namespace
 
-CHUNK_ELEMENTS = 1 << 18
+CHUNK_ELEMENTS = 1 << 16
 
 
 def entry_chunks(count: int, width: int) -> Iterator[slice]:
