@@ -7,8 +7,9 @@ BIN := .venv/bin
 demo: .venv/.core
 	$(BIN)/sparsecore bench $(FILE)
 
+# Two processes share the cores, so idle OpenMP threads must sleep and not spin.
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
