@@ -51,7 +51,7 @@ def test_the_gcn_matches_the_published_accuracy_on_cora(data):
 
 
 def test_the_gat_learns_a_generated_graph():
-    assert gat.train(node_data.load(None), 0, epochs=60) > 0.8
+    assert gat.train(node_data.load(None), 0) > 0.8
 
 
 def test_the_gat_matches_the_published_accuracy_on_cora(data):
