@@ -132,7 +132,7 @@ def _entry(pool: tuple[int, int, int], threads: int, parts: int, arguments: tupl
 
 
 def compile_kernel(
-    body: Callable[..., None], variant: object, arguments: tuple[Any, ...], outputs: int
+    body: Callable[..., None], variant: object, arguments: tuple[Any, ...], outputs: int, on_disk: bool
 ) -> Callable[..., int]:
     """Return `run(pool, threads, parts, arguments)` for arguments of these types. It returns 1 on failure."""
     written = range(len(arguments) - outputs, len(arguments))
@@ -146,7 +146,7 @@ def compile_kernel(
     signature = (types.UniTuple(types.intp, 3), types.intp, types.intp, argument_types)
     with _compiling:
         try:
-            dispatcher = numba.njit(entry, cache=True, **_OPTIONS)
+            dispatcher = numba.njit(entry, cache=on_disk, **_OPTIONS)
             return _keep(dispatcher, signature)
         # There is no writable cache directory, the disk is full, or a cache file is damaged.
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):

@@ -139,7 +139,8 @@ def wide_spmm(lanes: int, op: str) -> Kernel:
     """Rows of the dense operand are fetched `ahead` entries early, unless that is 0."""
     step, identity = _STEPS_AND_IDENTITIES[op]
 
-    @kernel(outputs=1, variant=(lanes, op))
+    # LLVM aborts the process on reading back the cached bitcode of some min and max variants.
+    @kernel(outputs=1, variant=(lanes, op), on_disk=op == "sum")
     def wide_spmm(
         part: int, parts: int, ahead: int, indptr: Buffer, indices: Buffer, values: Buffer, rhs: Buffer, out: Buffer
     ) -> None:
