@@ -95,6 +95,16 @@ def test_a_second_process_compiles_nothing(tmp_path):
     assert "data saved" not in second
 
 
+def test_variants_cached_by_different_processes_stay_apart(tmp_path):
+    script = """
+        import numpy as np, sparsecore as sc
+        A = sc.CsrTensor.from_csr([0, 2], [0, 1], [1.0, 2.0], (1, 2))
+        print(*(A.matmul(np.ones((2, 65)), reduce=op)[0, 0] for op in {}))
+    """
+    for ops, expected in ((["sum"], "3.0"), (["max", "sum"], "2.0 3.0"), (["min", "sum", "max"], "1.0 3.0 2.0")):
+        assert run_python(script.format(ops), NUMBA_CACHE_DIR=os.fspath(tmp_path)) == expected
+
+
 def test_kernels_run_with_nowhere_to_cache():
     # Permissions do not stop root, so make every directory look read-only to Numba's probe.
     script = """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
 import tracemalloc
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from ._inputs import Target
 Meter: TypeAlias = Callable[[Callable[[], object]], int]
 
 _CALIBRATION_BYTES = 64 << 20
+_MMAP_THRESHOLD = -3  # glibc's M_MMAP_THRESHOLD
 
 
 def _traced(call: Callable[[], object]) -> int:
@@ -35,9 +37,15 @@ def _high_water_mark() -> int:
 def resident_peak(call: Callable[[], object]) -> int:
     # Linux resets the high-water mark on this request.
     Path("/proc/self/clear_refs").write_text("5")
-    before = _high_water_mark()
-    call()
-    return _high_water_mark() - before
+    # Freed blocks must go back to the system, or holes in the heap would count as memory in use.
+    configure = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
+    configure(_MMAP_THRESHOLD, 64 << 10)
+    try:
+        before = _high_water_mark()
+        call()
+        return _high_water_mark() - before
+    finally:
+        configure(_MMAP_THRESHOLD, 32 << 20)
 
 
 def find_meter(target: Target) -> Meter | None:

@@ -143,10 +143,6 @@ class Probe:
         # Once on other handles, so that compilation is not counted and plans are.
         self._evaluate(target)
         peak = meter(lambda: self._evaluate(target, built))
-        # A process's resident size also grows with fragmentation, which does not recur as a real need does.
-        if peak > self.memory:
-            fresh = self._build(target)
-            peak = min(peak, meter(lambda: self._evaluate(target, fresh)))
         if peak > self.memory:
             raise Violation(f"it should need under {format_bytes(self.memory)}; it took {format_bytes(peak)}")
 

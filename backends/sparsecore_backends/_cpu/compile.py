@@ -131,23 +131,29 @@ def _entry(pool: tuple[int, int, int], threads: int, parts: int, arguments: tupl
     return _fan_out(pool, threads, parts, arguments)  # type: ignore[call-arg]
 
 
+def _renamed(function: Any, name: str, namespace: dict[str, Any]) -> FunctionType:
+    copy = FunctionType(function.__code__, namespace, closure=function.__closure__)
+    copy.__qualname__ = name
+    return copy
+
+
 def compile_kernel(
-    body: Callable[..., None], variant: object, arguments: tuple[Any, ...], outputs: int, on_disk: bool
+    body: Callable[..., None], variant: object, arguments: tuple[Any, ...], outputs: int
 ) -> Callable[..., int]:
     """Return `run(pool, threads, parts, arguments)` for arguments of these types. It returns 1 on failure."""
     written = range(len(arguments) - outputs, len(arguments))
     argument_types = types.Tuple([_numba_type(argument, at in written) for at, argument in enumerate(arguments)])
     digest = hashlib.sha256(_fingerprint() + repr((variant, argument_types)).encode()).hexdigest()[:16]
-    # A copy of `_entry` bound to this kernel. One name for each signature keeps one entry in each
-    # cache index: Numba does not lock an index, and racing processes can cross its entries.
-    serial = numba.njit(body, no_cpython_wrapper=True, **_OPTIONS)
-    entry = FunctionType(_entry.__code__, {"__name__": __name__, "_fan_out": _fan_out(serial)})
-    entry.__qualname__ = f"{body.__name__}_{digest}"
+    # Numba tells closures of one function apart by a counter, which starts again in each process: cached
+    # code would link to another variant's symbol. Nor does it lock a cache index, whose entries racing
+    # processes can cross. A name of its own for each variant and signature avoids both.
+    name = f"{body.__name__}_{digest}"
+    serial = numba.njit(_renamed(body, f"{name}_part", body.__globals__), no_cpython_wrapper=True, **_OPTIONS)
+    entry = _renamed(_entry, name, {"__name__": __name__, "_fan_out": _fan_out(serial)})
     signature = (types.UniTuple(types.intp, 3), types.intp, types.intp, argument_types)
     with _compiling:
         try:
-            dispatcher = numba.njit(entry, cache=on_disk, **_OPTIONS)
-            return _keep(dispatcher, signature)
+            return _keep(numba.njit(entry, cache=True, **_OPTIONS), signature)
         # There is no writable cache directory, the disk is full, or a cache file is damaged.
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
             return _keep(numba.njit(entry, **_OPTIONS), signature)

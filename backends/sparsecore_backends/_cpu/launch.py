@@ -81,19 +81,17 @@ class Kernel:
     Arrays must have a unit stride on their last axis. `variant` names whatever it closes over.
     """
 
-    def __init__(self, body: Callable[..., None], outputs: int, variant: object, on_disk: bool) -> None:
-        self.body, self._outputs, self._variant, self._on_disk = body, outputs, variant, on_disk
+    def __init__(self, body: Callable[..., None], outputs: int, variant: object) -> None:
+        self.body, self._outputs, self._variant = body, outputs, variant
         self._compiled: dict[tuple[Any, ...], Callable[..., int]] = {}
 
     def compiled(self, arguments: tuple[Any, ...]) -> Callable[..., int]:
         key = tuple([argument.dtype if type(argument) is ndarray else type(argument) for argument in arguments])
         found = self._compiled.get(key)
         if found is None:
-            found = self._compiled[key] = compile_kernel(
-                self.body, self._variant, arguments, self._outputs, self._on_disk
-            )
+            found = self._compiled[key] = compile_kernel(self.body, self._variant, arguments, self._outputs)
         return found
 
 
-def kernel(outputs: int, variant: object = None, on_disk: bool = True) -> Callable[[Callable[..., None]], Kernel]:
-    return lambda body: Kernel(body, outputs, variant, on_disk)
+def kernel(outputs: int, variant: object = None) -> Callable[[Callable[..., None]], Kernel]:
+    return lambda body: Kernel(body, outputs, variant)

@@ -78,10 +78,9 @@ def spmv(
         out[row] = (a + b) + (c + d)
 
 
-def _row_step(combine: Callable[..., Any]) -> Callable[..., Any]:
+def _row_step(name: str, combine: Callable[..., Any]) -> Callable[..., Any]:
     """Return a function that folds `value` times a row of `rhs` into a pair of vectors."""
 
-    @helper
     def step(held: Any, value: Any, rhs: Buffer, row: Any, low_at: int, high_at: int) -> tuple[Any, Any]:
         low, high = held
         scale = simd.splat(value, low)
@@ -89,14 +88,15 @@ def _row_step(combine: Callable[..., Any]) -> Callable[..., Any]:
             scale, simd.load(rhs, row, high_at, high), high
         )
 
-    return step
+    step.__qualname__ = name  # Cached code finds a function by its name.
+    return helper(step)
 
 
-_add_row = _row_step(simd.multiply_add)
+_add_row = _row_step("add_row", simd.multiply_add)
 _STEPS_AND_IDENTITIES = {
     "sum": (_add_row, 0.0),
-    "max": (_row_step(simd.multiply_max), -np.inf),
-    "min": (_row_step(simd.multiply_min), np.inf),
+    "max": (_row_step("max_row", simd.multiply_max), -np.inf),
+    "min": (_row_step("min_row", simd.multiply_min), np.inf),
 }
 
 
@@ -139,8 +139,7 @@ def wide_spmm(lanes: int, op: str) -> Kernel:
     """Rows of the dense operand are fetched `ahead` entries early, unless that is 0."""
     step, identity = _STEPS_AND_IDENTITIES[op]
 
-    # LLVM aborts the process on reading back the cached bitcode of some min and max variants.
-    @kernel(outputs=1, variant=(lanes, op), on_disk=op == "sum")
+    @kernel(outputs=1, variant=(lanes, op))
     def wide_spmm(
         part: int, parts: int, ahead: int, indptr: Buffer, indices: Buffer, values: Buffer, rhs: Buffer, out: Buffer
     ) -> None:
