@@ -1,15 +1,23 @@
-# Every target sets up what it needs in ./.venv.
+# Every target but gpu-check sets up what it needs in ./.venv.
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench support
+.PHONY: demo test lint bench support cuda-check gpu-check
 
 demo: .venv/.core
 	$(BIN)/sparsecore bench $(FILE)
 
 # Two processes share the cores, so idle OpenMP threads must sleep and not spin.
 test: .venv/.dev
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --ignore tests/emulated --ignore tests/hardware
+
+# Needs g++, and no GPU.
+cuda-check: .venv/.dev
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 tests/emulated
+
+# Needs a GPU, and installs nothing: it uses $(PYTHON) as it is.
+gpu-check:
+	$(PYTHON) tests/hardware/check.py $(PARTS) $(if $(REPORTS),--out $(REPORTS))
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -23,7 +31,7 @@ support: .venv/.dev
 	mkdir -p build/reports
 	for name in $$($(BIN)/sparsecore backends | awk '$$2 == "available" {print $$1}'); do \
 		$(BIN)/sparsecore-conformance $$name --report build/reports/$$name.json || exit 1; done
-	$(BIN)/python conformance/support_table.py build/reports/*.json > docs/support.md
+	$(BIN)/python conformance/support_table.py build/reports/*.json $(wildcard docs/gpu-reports/conformance-*.json) > docs/support.md
 
 .venv/.core: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -13,9 +13,14 @@ def cell(results: list[dict[str, Any]]) -> str:
     return "passes" if any(result["outcome"] == "passed" for result in results) else "not run"
 
 
+def title(report: dict[str, Any]) -> str:
+    options = "".join(f", `{key}={value}`" for key, value in report["options"].items())
+    return f"`{report['backend']}` on {report['device'].strip('<>')}{options}"
+
+
 def table(reports: list[dict[str, Any]]) -> str:
-    def row(title: str, cells: list[str]) -> str:
-        return f"| {' | '.join([title, *cells])} |"
+    def row(first: str, cells: list[str]) -> str:
+        return f"| {' | '.join([first, *cells])} |"
 
     def results(report: dict[str, Any], key: str, value: str) -> list[dict[str, Any]]:
         return [result for result in report["results"] if result[key] == value]
@@ -23,7 +28,7 @@ def table(reports: list[dict[str, Any]]) -> str:
     operations = dict.fromkeys(result["operation"] for report in reports for result in report["results"])
     dtypes = [", ".join(sorted({result["dtype"] for result in report["results"]})) for report in reports]
     lines = [
-        row("", [f"`{report['backend']}` on {report['device']}" for report in reports]),
+        row("", [title(report) for report in reports]),
         row("---", ["---"] * len(reports)),
         row("dtypes", dtypes),
         row("checks passed", [f"{len(results(x, 'outcome', 'passed'))} of {len(x['results'])}" for x in reports]),

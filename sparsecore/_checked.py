@@ -24,6 +24,7 @@ from ._typing import Array, Device, Namespace, Shape
 # Optional methods that compute nothing, and so pass straight through.
 _UNCHECKED = (
     "total_memory",
+    "synchronize",
     "native_arrays",
     "native_matrix",
     "differentiate",

@@ -65,6 +65,7 @@ class Context:
         self.writable = _is_writable(self.xp)
         self._differentiate = self.optional("differentiate")
         self._eagerly = self.optional("eagerly")
+        self.synchronize = self.optional("synchronize") or (lambda device: None)
         self.autocast = self.optional("autocast")
         self.make_token = self.optional("make_token")
         self.token = None if self.make_token is None else self.make_token(copy.copy(self))

@@ -80,9 +80,13 @@ def pick_rhs(context: Context, values: Array, grad: Array, won: Array, a: Struct
     return _summed(context, context.xp.take(values, entries), grad[i, k], j * width + k, (a.shape[1], width))
 
 
-@primitive((1, 2), _result_shape)
+def _extreme_method(values: Array, rhs: Array, a: Structure, largest: bool) -> tuple[Any, ...]:
+    return "csr_extreme_matmul", a.handle, values, rhs, "max" if largest else "min"
+
+
+@primitive((1, 2), _result_shape, as_method=_extreme_method)
 def extreme_matmul(context: Context, values: Array, rhs: Array, a: Structure, largest: bool) -> Array:
-    found = native(context, "csr_extreme_matmul", a.handle, values, rhs, "max" if largest else "min")
+    found = native(context, *_extreme_method(values, rhs, a, largest))
     if found is not NotImplemented:
         return found
     shape = a.shape[0], rhs.shape[1]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _formats
-from ._context import type_name
+from ._context import is_array, type_name
 from ._data import CsrData
 from ._errors import DTypeError, ShapeError, UnsupportedError
 from ._inputs import Inputs
@@ -60,6 +60,11 @@ def from_scipy(inputs: Inputs, matrix: Any) -> Parts:
     if not is_scipy(matrix):
         raise DTypeError(f"{inputs.op}: expected a scipy.sparse array or matrix; got {type_name(matrix)}.")
     return from_arrays(inputs, scipy_arrays(matrix))
+
+
+def an_array_of(matrix: Any) -> Any:
+    """Return what tells a native matrix's library and device: itself, or in SciPy's style its `data`."""
+    return matrix if is_array(matrix) else getattr(matrix, "data", None)
 
 
 def from_native(inputs: Inputs, matrix: Any) -> Parts:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,8 @@ class Primitive:
     """Whether the kernel takes leading axes itself."""
     integer: bool = False
     """Whether the result is int64, and so has no derivative. Otherwise it has the first operand's dtype."""
+    as_method: Callable[..., tuple[Any, ...] | None] | None = None
+    """Maps the arguments to the name and arguments of the one backend method that they call, for `csr_batched`."""
 
     def leading_shapes(self, args: tuple[Any, ...]) -> list[tuple[int, ...]]:
         return [tuple(array.shape[:-rank]) for array, rank in zip(args, self.ranks, strict=False)]
@@ -58,22 +60,38 @@ class Primitive:
             xp.broadcast_to(array, (*batch, *array.shape[-rank:]))
             for array, rank in zip(args, self.ranks, strict=False)
         ]
-        places = [(*index, ...) for index in itertools.product(*map(range, batch))]
-        results = (self.kernel(context, *(array[place] for array in operands), *args[count:]) for place in places)
+        results = self._results(context, batch, operands, args[count:])
+        place, result = next(results)
+        if result.ndim == len(shape):
+            return result
         if not context.writable:
-            return xp.reshape(xp.stack(list(results)), shape)
+            return xp.reshape(xp.stack([result, *(result for _, result in results)]), shape)
         # Filled one matrix at a time, the result is never held twice.
         out = xp.empty(shape, dtype=dtype, device=first.device)
-        for place in places:
-            out[place] = next(results)
+        out[place] = result
+        for place, result in results:
+            out[place] = result
         return out
+
+    def _results(
+        self, context: Context, batch: tuple[int, ...], operands: list[Array], rest: tuple[Any, ...]
+    ) -> Iterator[tuple[tuple[Any, ...], Array]]:
+        """Yield places in the result and what goes there: the last leading axis at once, if the backend can."""
+        for outer in itertools.product(*map(range, batch[:-1])):
+            arrays = [array[(*outer, ...)] for array in operands]
+            call = self.as_method and self.as_method(*arrays, *rest)
+            if call and (result := native(context, "csr_batched", *call)) is not NotImplemented:
+                yield (*outer, ...), result
+                continue
+            for at in range(batch[-1]):
+                yield (*outer, at, ...), self.kernel(context, *(array[at, ...] for array in arrays), *rest)
 
 
 PRIMITIVES: dict[str, Primitive] = {}
 
 
 def primitive(
-    ranks: tuple[int, ...], core_shape: Callable[..., tuple[int, ...]], **traits: bool
+    ranks: tuple[int, ...], core_shape: Callable[..., tuple[int, ...]], **traits: Any
 ) -> Callable[[Callable[..., Array]], Primitive]:
     def register(kernel: Callable[..., Array]) -> Primitive:
         return PRIMITIVES.setdefault(kernel.__name__, Primitive(kernel.__name__, kernel, ranks, core_shape, **traits))
@@ -99,35 +117,42 @@ def native(context: Context, method: str, *args: Any) -> Array:
     return NotImplemented if kernel is None else kernel(*args)
 
 
-@primitive((1, 2), lambda values, rhs, a, transpose: (a.shape[1 if transpose else 0], rhs.shape[-1]))
-def matmul(context: Context, values: Array, rhs: Array, a: Structure, transpose: bool) -> Array:
-    return context.backend.csr_matmul(a.handle, values, rhs, transpose)
+def method_primitive(
+    ranks: tuple[int, ...], core_shape: Callable[..., tuple[int, ...]]
+) -> Callable[[Callable[..., tuple[Any, ...]]], Primitive]:
+    """Make a primitive of a function that returns the name and the arguments of a protocol method."""
+
+    def register(as_method: Callable[..., tuple[Any, ...]]) -> Primitive:
+        def kernel(context: Context, *args: Any) -> Array:
+            method, *arguments = as_method(*args)
+            return getattr(context.backend, method)(*arguments)
+
+        kernel.__name__ = as_method.__name__
+        return primitive(ranks, core_shape, as_method=as_method)(kernel)
+
+    return register
 
 
-@primitive((2, 2), lambda lhs, rhs, a: (a.nnz,))
-def sampled_matmul(context: Context, lhs: Array, rhs: Array, a: Structure) -> Array:
-    return context.backend.csr_sampled_matmul(a.handle, lhs, rhs)
+@method_primitive((1, 2), lambda values, rhs, a, transpose: (a.shape[1 if transpose else 0], rhs.shape[-1]))
+def matmul(values: Array, rhs: Array, a: Structure, transpose: bool) -> tuple[Any, ...]:
+    return "csr_matmul", a.handle, values, rhs, transpose
 
 
-@primitive((1, 1), lambda left_values, right_values, pattern, *_: (pattern.nnz,))
+@method_primitive((2, 2), lambda lhs, rhs, a: (a.nnz,))
+def sampled_matmul(lhs: Array, rhs: Array, a: Structure) -> tuple[Any, ...]:
+    return "csr_sampled_matmul", a.handle, lhs, rhs
+
+
+@method_primitive((1, 1), lambda left_values, right_values, pattern, *_: (pattern.nnz,))
 def sampled_sparse_matmul(
-    context: Context,
-    left_values: Array,
-    right_values: Array,
-    pattern: Structure,
-    left: Structure,
-    right: Structure,
-    transpose_left: bool,
-    transpose_right: bool,
-) -> Array:
-    return context.backend.csr_sampled_sparse_matmul(
-        pattern.handle, left.handle, left_values, right.handle, right_values, transpose_left, transpose_right
-    )
+    left_values: Array, right_values: Array, pattern: Structure, left: Structure, right: Structure, *flags: bool
+) -> tuple[Any, ...]:
+    """The flags say which of the factors are transposed."""
+    return "csr_sampled_sparse_matmul", pattern.handle, left.handle, left_values, right.handle, right_values, *flags
 
 
-@primitive((1, 1), lambda left_values, right_values, output, *_: (output.nnz,))
+@method_primitive((1, 1), lambda left_values, right_values, output, *_: (output.nnz,))
 def add(
-    context: Context,
     left_values: Array,
     right_values: Array,
     output: Union,
@@ -135,9 +160,9 @@ def add(
     right_entries: Array,
     alpha: complex,
     beta: complex,
-) -> Array:
+) -> tuple[Any, ...]:
     """The entries are those of `output.plan`, and are passed for the sake of the gradient."""
-    return context.backend.csr_add(output.plan, left_values, right_values, alpha, beta)
+    return "csr_add", output.plan, left_values, right_values, alpha, beta
 
 
 @primitive((1, 1), lambda first, second: (first.shape[-1],), elementwise=True)

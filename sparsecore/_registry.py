@@ -18,6 +18,7 @@ BUILT_IN = {
     "numpy": "sparsecore_backends:NumpyBackend",
     "scipy": "sparsecore_backends:ScipyBackend",
     "torch": "sparsecore_backends:TorchBackend",
+    "cupy": "sparsecore_backends:CupyBackend",
 }
 _MEMBERS = [name for name in dir(SparseOps) if not name.startswith("_")]
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 from ._context import Context
 from ._primitives import for_long_sums, lines_of, native, primitive, take
@@ -19,6 +20,11 @@ def _by_backend(context: Context, method: str, a: Structure, axis: int, *arrays:
     return found if found is NotImplemented else take.kernel(context, found, a.cached(places_in_transpose))
 
 
+def _by_rows(method: str, *args: Any) -> tuple[Any, ...] | None:
+    *arrays, a, axis = args
+    return (method, a.handle, *arrays) if axis == 0 else None
+
+
 def _over_lines(context: Context, values: Array, a: Structure, axis: int, op: Literal["sum", "max"]) -> Array:
     """Give each entry the sum or the maximum of its line."""
     lines, size = lines_of(a, axis), a.shape[axis]
@@ -26,7 +32,7 @@ def _over_lines(context: Context, values: Array, a: Structure, axis: int, op: Li
     return context.xp.take(context.backend.scatter_reduce(values, lines, size, op), lines)
 
 
-@primitive((1,), lambda scores, a, axis: (a.nnz,))
+@primitive((1,), lambda scores, a, axis: (a.nnz,), as_method=partial(_by_rows, "csr_softmax"))
 def softmax(context: Context, scores: Array, a: Structure, axis: int) -> Array:
     if (found := _by_backend(context, "csr_softmax", a, axis, scores)) is not NotImplemented:
         return found
@@ -39,7 +45,7 @@ def softmax(context: Context, scores: Array, a: Structure, axis: int) -> Array:
     return xp.astype(powers / totals, scores.dtype, copy=False)
 
 
-@primitive((1, 1), lambda weights, direction, a, axis: (a.nnz,))
+@primitive((1, 1), lambda weights, direction, a, axis: (a.nnz,), as_method=partial(_by_rows, "csr_softmax_derivative"))
 def softmax_derivative(context: Context, weights: Array, direction: Array, a: Structure, axis: int) -> Array:
     """Apply the Jacobian of the softmax that gave `weights`. It is symmetric, so this serves both modes."""
     found = _by_backend(context, "csr_softmax_derivative", a, axis, weights, direction)

@@ -68,7 +68,11 @@ class Structure:
 
 def _cached(structure: Structure, derive: Callable[[Structure], Any]) -> Any:
     results = structure.cache
-    return results[derive] if derive in results else results.setdefault(derive, derive(structure))
+    if derive not in results:
+        result = derive(structure)
+        structure.context.synchronize(structure.device)
+        results.setdefault(derive, result)
+    return results[derive]
 
 
 def _moved(structure: Structure, device: Device) -> Structure | None:

@@ -297,7 +297,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_native(sc.eye(3).to_native()).nnz
         3
         """
-        inputs = Inputs("from_native", backend, device, dtype, operation, m)
+        inputs = Inputs("from_native", backend, device, dtype, operation, _native.an_array_of(m))
         return assemble(inputs.finish(_native.from_native(inputs, m)))
 
     @staticmethod

@@ -16,6 +16,7 @@ from ._typing import Device
 __all__ = [
     "Autocast",
     "Autodiff",
+    "Batches",
     "DeviceMemory",
     "Extremes",
     "NativeArrays",
@@ -23,6 +24,7 @@ __all__ = [
     "Primitive",
     "Softmax",
     "Sort",
+    "Streams",
     "Take",
     "Tracing",
     "Unsaved",
@@ -74,6 +76,25 @@ class DeviceMemory(Protocol):
 
     def total_memory(self, device: Device, /) -> int:
         """Return the device's whole memory, in bytes."""
+
+
+class Streams(Protocol):
+    """For a device that works through queues. Cached work is waited for once, so that any stream may use it."""
+
+    def synchronize(self, device: Device, /) -> None:
+        """Wait for the work on the device's current stream."""
+
+
+class Batches(Protocol):
+    """A batch in one call, where a call for each matrix is slow."""
+
+    def csr_batched(self, method: str, /, *args: Any) -> Any:
+        """Return the stacked results of the named method, or `NotImplemented` to be called for each matrix.
+
+        `method` is `csr_matmul`, `csr_sampled_matmul`, `csr_sampled_sparse_matmul`, `csr_add`,
+        `csr_extreme_matmul`, `csr_softmax` or `csr_softmax_derivative`. Each of its values and dense
+        operands has one more, leading axis, of one length that is not 0. Some may be broadcast along it.
+        """
 
 
 class Extremes(Protocol[A, H_contra]):

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ._array_api import ArrayApiOps
+    from ._cupy.backend import CupyBackend
     from ._numpy import NumpyBackend
     from ._reference import ReferenceBackend
     from ._scipy import ScipyBackend
     from ._torch.backend import TorchBackend
 
-__all__ = ["ArrayApiOps", "NumpyBackend", "ReferenceBackend", "ScipyBackend", "TorchBackend"]
+__all__ = ["ArrayApiOps", "CupyBackend", "NumpyBackend", "ReferenceBackend", "ScipyBackend", "TorchBackend"]
 
 _MODULES = {
     "ArrayApiOps": "_array_api",
+    "CupyBackend": "_cupy.backend",
     "NumpyBackend": "_numpy",
     "ReferenceBackend": "_reference",
     "ScipyBackend": "_scipy",

@@ -8,19 +8,16 @@ from itertools import pairwise
 from sparsecore._entries import offsets_of
 from sparsecore._typing import Array, Namespace
 
-CHUNK_ELEMENTS = 1 << 16
 
-
-def entry_chunks(count: int, width: int) -> Iterator[slice]:
-    """Split `count` entries so that each slice, times `width`, fits a chunk."""
-    step = max(1, CHUNK_ELEMENTS // max(1, width))
+def entry_chunks(count: int, size: int) -> Iterator[slice]:
+    step = max(1, size)
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
-def weighted_chunks(xp: Namespace, weights: Array) -> Iterator[slice]:
-    """Split items so that each slice weighs at most a chunk, plus its last item."""
+def weighted_chunks(xp: Namespace, weights: Array, size: int) -> Iterator[slice]:
+    """Split items so that each slice weighs at most `size`, plus its last item."""
     offsets = offsets_of(xp, weights)
-    marks = xp.arange(0, int(offsets[-1]), CHUNK_ELEMENTS, dtype=xp.int64, device=weights.device)
+    marks = xp.arange(0, int(offsets[-1]), size, dtype=xp.int64, device=weights.device)
     starts = xp.searchsorted(offsets, marks)
     bounds = [*(int(starts[chunk]) for chunk in range(starts.shape[0])), weights.shape[0]]
     return (slice(start, stop) for start, stop in pairwise(bounds) if start < stop)

@@ -50,13 +50,17 @@ def damaged_plan() -> FormatError:
 class Kernels:
     """The portable kernels. A subclass replaces those that it can do faster."""
 
+    chunk_elements = 1 << 16
+    """The length of a temporary."""
+
     def __init__(
         self, xp: Namespace, scatter_reduce: Callable[..., Array], total_memory: Callable[[Device], int]
     ) -> None:
         self.xp = xp
         self.scatter_reduce = scatter_reduce
         self.total_memory = total_memory
-        self._halves = [dtype for dtype, name in dtype_table(xp).items() if name in HALF_DTYPES]
+        self.dtype_names = dtype_table(xp)
+        self._halves = [dtype for dtype, name in self.dtype_names.items() if name in HALF_DTYPES]
 
     # The border between the backend's arrays and the kernels' own
 
@@ -88,6 +92,9 @@ class Kernels:
 
     def take(self, values: Array, index: Array) -> Array:
         return self.xp.take(values, index)
+
+    def settle(self) -> None:
+        """Wait for the work that is queued, if any can be, so that any stream may use a new plan."""
 
     # Plans
 
@@ -195,7 +202,7 @@ class Kernels:
     def _matmul(self, pattern: Pattern, rhs: Array, values: Array) -> Array:
         xp, width = self.xp, rhs.shape[1]
         rows, out = pattern.plan(self.rows), Windows(xp, rhs, (width,))
-        for chunk in entry_chunks(pattern.nnz, width):
+        for chunk in entry_chunks(pattern.nnz, self.chunk_elements // width):
             first, last = int(rows[chunk.start]), int(rows[chunk.stop - 1])
             terms = values[chunk, None] * self._dense_rows(rhs, pattern.indices[chunk])
             out.add(first, self.scatter_reduce(terms, rows[chunk] - first, last + 1 - first, "sum"))
@@ -213,7 +220,7 @@ class Kernels:
     def _sampled_matmul(self, pattern: Pattern, rhs_t: Array, lhs: Array) -> Array:
         xp, rows = self.xp, pattern.plan(self.rows)
         dots = [xp.zeros(0, dtype=lhs.dtype, device=lhs.device)]
-        for chunk in entry_chunks(pattern.nnz, lhs.shape[1]):
+        for chunk in entry_chunks(pattern.nnz, self.chunk_elements // lhs.shape[1]):
             terms = self._dense_rows(lhs, rows[chunk]) * self._dense_rows(rhs_t, pattern.indices[chunk])
             dots.append(xp.sum(terms, axis=1, dtype=lhs.dtype))
         return xp.concat(dots)
@@ -229,6 +236,18 @@ class Kernels:
         if pattern.plan(self.is_canonical):
             return values
         return self.xp.where(pattern.plan(self.visible), values, self.xp.zeros_like(values))
+
+    # Aggregation. `NotImplemented` leaves it to the frontend's generic version.
+
+    def extremes(self, pattern: Pattern, values: Array, rhs: Array, op: str) -> Array:
+        return NotImplemented
+
+    def winners(self, pattern: Pattern, values: Array, rhs: Array, op: str) -> Array:
+        return NotImplemented
+
+    def softmax(self, pattern: Pattern, *arrays: Array) -> Array:
+        """Return the softmax of one array, or its derivative from two: the weights and a direction."""
+        return NotImplemented
 
     # Sparse times sparse
 

@@ -10,12 +10,12 @@ from sparsecore._typing import Device
 
 from ._cpu.kernels import CpuKernels
 from ._numpy_arrays import NumpyArrayOps
-from ._tuned import TunedOps
+from ._optional import OptionalOps
 
 _KERNELS = CpuKernels()
 
 
-class NumpyBackend(NumpyArrayOps, TunedOps[NDArray[Any]]):
+class NumpyBackend(NumpyArrayOps, OptionalOps[NDArray[Any]]):
     """Threaded SIMD kernels, compiled by Numba on first use and cached on disk. The default.
 
     Examples

@@ -34,7 +34,9 @@ class Pattern:
         """
         key = build.__name__
         if key not in self.plans:
-            self.plans.setdefault(key, build(self))
+            built = build(self)
+            self.kernels.settle()
+            self.plans.setdefault(key, built)
         result: T = self.plans[key]
         return result
 

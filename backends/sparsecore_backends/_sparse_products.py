@@ -31,7 +31,7 @@ def product_pattern(kernels: Kernels, left: Pattern, right: Pattern) -> tuple[Ar
     # The keys of the last row seen, which the next chunk may add to.
     open_row = xp.zeros(0, dtype=xp.int64, device=lengths.device)
     row_lengths = Windows(xp, open_row)
-    for chunk in weighted_chunks(xp, lengths):
+    for chunk in weighted_chunks(xp, lengths, kernels.chunk_elements):
         owners, entries = expand_ranges(xp, xp.take(right.indptr, left.indices[chunk]), lengths[chunk])
         keys = xp.take(left_rows[chunk], owners) * columns + as_int64(xp, xp.take(right.indices, entries))
         keys = distinct(xp, xp.concat([open_row, keys]))
@@ -81,7 +81,7 @@ def masked_product(kernels: Kernels, mask: Pattern, left: Matrix, right: Matrix)
     i, k = left.pattern.plan(kernels.rows), left.pattern.indices
     mask_lengths, right_lengths = xp.take(wanted.lengths, i), xp.take(offered.lengths, k)
     steps, walk_mask = xp.minimum(mask_lengths, right_lengths), mask_lengths < right_lengths
-    for chunk in weighted_chunks(xp, steps):
+    for chunk in weighted_chunks(xp, steps, kernels.chunk_elements):
         mask_steps = steps[chunk] * xp.astype(walk_mask[chunk], xp.int64)
         owners, slots, entries = wanted.join(i[chunk], mask_steps, offered, k[chunk])
         more_owners, more_entries, more_slots = offered.join(k[chunk], steps[chunk] - mask_steps, wanted, i[chunk])

@@ -90,7 +90,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"The run stopped early: the table covers {len(recorder.results)} of {recorder.selected} checks.")
     print(f"\n{sentence}")
     if args.report:
-        about = {"backend": backend.name, "device": str(device), "version": sc.__version__}
+        options = {key: repr(value) for key, value in getattr(backend, "options", {}).items()}
+        about = {"backend": backend.name, "options": options, "device": str(device), "version": sc.__version__}
         outcome = {"conforms": passed and complete, "complete": complete, "results": recorder.results}
         args.report.write_text(json.dumps(about | outcome, indent=1) + "\n")
     return 0 if passed else 1

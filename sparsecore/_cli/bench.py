@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._context import context_of
 from .._io.files import load
 from .._memory import host_memory, require_memory
 from .._registry import AnyBackend, available_backends, get_backend
@@ -90,6 +91,12 @@ def _agrees(backend: AnyBackend, got: Any, expected: Any, tolerance: float) -> b
     return same_pattern and bool(np.allclose(got.data, expected.data, rtol=tolerance, atol=0))
 
 
+def _finished(backend: AnyBackend, run: Callable[..., Any], *operands: Any) -> Any:
+    result = run(*operands)
+    context_of(backend).synchronize(result.device)
+    return result
+
+
 def _timed(run: Callable[[], Any], repeat: bool) -> tuple[Any, float]:
     start = time.perf_counter()
     result = run()
@@ -111,7 +118,7 @@ def _row(case: Case, backends: dict[str, AnyBackend], tolerance: float) -> list[
             backend.from_host(x, None) if isinstance(x, np.ndarray) else CsrTensor.from_scipy(x, backend=backend)
             for x in case.operands
         ]
-        got, seconds = _timed(partial(case.ours, *operands), repeat=name != "reference")
+        got, seconds = _timed(partial(_finished, backend, case.ours, *operands), repeat=name != "reference")
         right = _agrees(backend, got, expected, tolerance)
         print(" ok" if right else " WRONG", file=sys.stderr)
         row.append(f"{format_seconds(seconds):>7} {baseline / seconds:7.3g}x" if right else "WRONG")

@@ -223,8 +223,8 @@ class CpuKernels(Kernels):
         )
         return out
 
-    def by_rows(self, kernel: Kernel, pattern: Pattern, *values: Buffer) -> Buffer:
-        """Run a kernel that maps each row's values to new ones."""
+    def softmax(self, pattern: Pattern, *values: Buffer) -> Buffer:
+        kernel = aggregation.softmax if len(values) == 1 else aggregation.softmax_derivative
         out = np.empty(pattern.nnz, values[0].dtype)
         self.team.run(kernel, 8 * (pattern.nnz + pattern.shape[0]), pattern.indptr, *values, out)
         return out

@@ -16,18 +16,26 @@ from sparsecore._dtypes import HALF_DTYPES, STANDARD_DTYPES
 from sparsecore._typing import Device, Namespace, Shape
 from sparsecore.extensions import NativeArrays, Primitive
 
+from .._cuda.library import Library
+from .._cuda.ops import CudaOps
 from .._kernels import Kernels
-from .._tuned import TunedOps
 from . import autograd, eager, native, tokens
 from .cpu import TensorKernels, as_numpy
+from .cuda import TorchLibrary
 
 T = TypeVar("T")
 
 _CPU_KERNELS = TensorKernels()
 
 
-class TorchBackend(TunedOps[Tensor]):
-    """Differentiable operations on tensors: the tuned kernels on the CPU, and torch's own operations elsewhere.
+class TorchBackend(CudaOps[Tensor]):
+    """Differentiable operations on tensors: tuned kernels on the CPU and CUDA, and torch's own operations elsewhere.
+
+    Parameters
+    ----------
+    kernels
+        For CUDA tensors: "cusparse" for cuSPARSE and torch's own operations, "native" for sparsecore's
+        CUDA kernels, and "auto" for whichever is proven and faster.
 
     Examples
     --------
@@ -43,7 +51,13 @@ class TorchBackend(TunedOps[Tensor]):
     dtypes: Collection[str] = (*HALF_DTYPES, *STANDARD_DTYPES)
 
     def _kernels_on(self, device: Device) -> Kernels:
-        return _CPU_KERNELS if device.type == "cpu" else self._portable_kernels
+        if device.type == "cpu":
+            return _CPU_KERNELS
+        # AMD's GPUs are called "cuda" too.
+        return self._cuda_kernels_on(device) if device.type == "cuda" and torch.version.cuda else self._portable_kernels
+
+    def _library_on(self, device: Device) -> Library:
+        return TorchLibrary(device)
 
     def total_memory(self, device: Device, /) -> int:
         if device.type == "cuda":
@@ -66,6 +80,9 @@ class TorchBackend(TunedOps[Tensor]):
     def scatter_reduce(self, values: Tensor, index: Tensor, size: int, op: Literal["sum", "max"], /) -> Tensor:
         out = values.new_zeros((size, *values.shape[1:]))
         if op == "sum":
+            # Each is the one that adds in a fixed order there.
+            if values.is_cuda:
+                return out.index_put_((index.long(),), values, accumulate=True)
             return out.index_add_(0, index, values)
         index = index.long().reshape(len(index), *[1] * (values.ndim - 1)).expand_as(values)
         return out.scatter_reduce_(0, index, values, "amax", include_self=False)

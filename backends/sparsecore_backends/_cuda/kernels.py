@@ -1,0 +1,98 @@
+"""`CudaKernels`: for each operation, our own kernel or else the vendor's route."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+from sparsecore._typing import Array, Device
+
+from .._kernels import Matrix, Summand
+from .._pattern import Pattern
+from .driver import GRID_LIMIT, Driver
+from .library import Library
+from .segments import Segments, split_rows
+from .vendor import VendorKernels
+
+Route: TypeAlias = Literal["auto", "cusparse", "native"]
+
+_OURS = ("matmul", "extreme_matmul", "sampled_matmul", "sampled_sparse_matmul", "add", "softmax", "softmax_derivative")
+# For each route, the methods that run our own kernels. One joins "auto" when `make gpu-check` has passed it and
+# measured it faster. None has been run on hardware.
+NATIVE_METHODS: dict[Route, frozenset[str]] = {
+    "auto": frozenset(),
+    "cusparse": frozenset(),
+    "native": frozenset(f"csr_{name}" for name in _OURS),
+}
+
+
+class CudaKernels(VendorKernels):
+    def __init__(
+        self,
+        library: Library,
+        scatter_reduce: Callable[..., Array],
+        total_memory: Callable[[Device], int],
+        route: Route,
+    ) -> None:
+        super().__init__(library, scatter_reduce, total_memory)
+        self._native, self._driver = NATIVE_METHODS[route], Driver(library)
+
+    def takes_batch(self, method: str, size: int) -> bool:
+        return method in self._native and size <= GRID_LIMIT
+
+    def segments(self, pattern: Pattern) -> Segments:
+        return split_rows(self.xp, pattern.indptr)
+
+    def _dense_rows(self, dense: Array, rows: Array) -> Array:
+        # Indexing reads only the rows asked for, where `take` may first copy all of a strided array.
+        return dense[..., rows, :]
+
+    def _fold(self, pattern: Pattern, values: Array, order: Array | None, rhs: Array, op: str) -> Array:
+        pattern, rhs = self._with_rows_of(pattern, rhs)
+        return self._driver.matmul(Matrix(pattern, values), order, pattern.plan(self.segments), rhs, op)
+
+    def matmul(self, pattern: Pattern, values: Array, rhs: Array, transpose: bool) -> Array:
+        if "csr_matmul" not in self._native:
+            return super().matmul(pattern, values, rhs, transpose)
+        pattern, order = pattern.plan(self.transposed) if transpose else (pattern, None)
+        return self._fold(pattern, values, order, rhs, "sum")
+
+    def extremes(self, pattern: Pattern, values: Array, rhs: Array, op: str) -> Array:
+        return self._fold(pattern, values, None, rhs, op) if "csr_extreme_matmul" in self._native else NotImplemented
+
+    def sampled_matmul(self, pattern: Pattern, lhs: Array, rhs_t: Array) -> Array:
+        if "csr_sampled_matmul" not in self._native:
+            return super().sampled_matmul(pattern, lhs, rhs_t)
+        pattern, rhs_t = self._with_rows_of(pattern, rhs_t)
+        return self._driver.sampled_matmul(pattern, pattern.plan(self.rows), lhs, rhs_t)
+
+    def masked_product(
+        self, mask: Pattern, left: Matrix, right: Matrix, transpose_left: bool, transpose_right: bool
+    ) -> Array:
+        # The kernel reads `right` by columns. Where an axis is too long to transpose, the base class renumbers it.
+        flipped = [side.pattern for side, flip in ((left, transpose_left), (right, not transpose_right)) if flip]
+        if "csr_sampled_sparse_matmul" not in self._native or any(pattern.plan(self.compacted) for pattern in flipped):
+            return super().masked_product(mask, left, right, transpose_left, transpose_right)
+        left, right = self.coalesce(left), self.coalesce(right)
+        left = self.transpose(left) if transpose_left else left
+        right_t = right if transpose_right else self.transpose(right)
+        return self._driver.masked_product(mask, mask.plan(self.rows), left, right_t)
+
+    def _masked_product(self, mask: Pattern, left: Matrix, right: Matrix) -> Array:
+        if "csr_sampled_sparse_matmul" not in self._native:
+            return super()._masked_product(mask, left, right)
+        return self._driver.masked_product(mask, mask.plan(self.rows), left, self.transpose(right))
+
+    def add(self, output: Pattern, left: Summand, right: Summand) -> Array:
+        if "csr_add" not in self._native:
+            return super().add(output, left, right)
+        sides = [
+            (side, None if side.pattern.plan(self.is_canonical) else side.pattern.plan(self.cells).order)
+            for side in (left, right)
+        ]
+        return self._driver.add(output, output.plan(self.rows), sides)
+
+    def softmax(self, pattern: Pattern, *arrays: Array) -> Array:
+        if ("csr_softmax" if len(arrays) == 1 else "csr_softmax_derivative") not in self._native:
+            return NotImplemented
+        return self._driver.softmax(pattern, pattern.plan(self.segments), *arrays)

@@ -1,0 +1,114 @@
+"""`CupyBackend`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecore import DTypeError
+from sparsecore._context import type_name
+from sparsecore._dtypes import STANDARD_DTYPES
+from sparsecore._typing import Array, Device, Namespace, Shape
+from sparsecore.extensions import NativeArrays
+
+from .._cuda import runs
+from .._cuda.kernels import CudaKernels, Route
+from .._cuda.library import Library, Runner
+from .._cuda.ops import CudaOps
+from . import devices
+from .runtime import compatible, cupy, require_gpu, sparse
+
+_NAMESPACE = devices.Namespace(compatible)
+
+
+class CupyLibrary:
+    xp: Namespace = _NAMESPACE
+
+    def __init__(self, device: Device) -> None:
+        self._ordinal: int = device.id
+
+    def runner(self) -> Runner:
+        from .._cuda.gpu import gpu
+
+        return gpu(self._ordinal)
+
+    def plain(self, array: Array) -> Array:
+        return array
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def strides(self, array: Array) -> tuple[int, ...]:
+        return tuple(array.strides)
+
+    def stream(self) -> int:
+        return int(cupy.cuda.get_current_stream(self._ordinal).ptr)
+
+    def synchronize(self) -> None:
+        with cupy.cuda.Device(self._ordinal):
+            cupy.cuda.get_current_stream().synchronize()
+
+
+@devices.selecting_devices
+class CupyBackend(CudaOps[Any]):
+    """CuPy arrays on NVIDIA GPUs. It has not been run on one: see docs/gpu.md.
+
+    Parameters
+    ----------
+    kernels
+        "cusparse" for cuSPARSE and CuPy's array operations, "native" for sparsecore's CUDA kernels,
+        and "auto" for whichever is proven and faster.
+
+    Raises
+    ------
+    BackendError
+        If there is no driver or no GPU.
+    """
+
+    name: str = "cupy"
+    xp: Namespace = _NAMESPACE
+    dtypes: Collection[str] = ("float16", *STANDARD_DTYPES)
+
+    def __init__(self, *, kernels: Route = "auto") -> None:
+        super().__init__(kernels=kernels)
+        require_gpu()
+
+    def _library_on(self, device: Device) -> Library:
+        return CupyLibrary(device)
+
+    def _kernels_on(self, device: Device) -> CudaKernels:
+        return self._cuda_kernels_on(device)
+
+    def total_memory(self, device: Device, /) -> int:
+        return devices.total_memory(device.id)
+
+    def from_host(self, array: NDArray[Any], device: Device, /) -> Array:
+        if array.dtype.char in "gG":
+            raise DTypeError(f"CuPy has no dtype for NumPy's {array.dtype}.")
+        with devices.as_device(device):
+            # Blocking, because the caller may write to the array next.
+            return cupy.asarray(array, blocking=True)
+
+    def to_host(self, array: Array, /) -> NDArray[Any]:
+        return np.asarray(cupy.asnumpy(array))
+
+    def scatter_reduce(self, values: Array, index: Array, size: int, op: Literal["sum", "max"], /) -> Array:
+        # CuPy's `add.at` is not repeatable and lacks complex numbers, and its `maximum.at` drops NaN.
+        return runs.scatter_reduce(self.xp, values, index, size, op)
+
+    def native_arrays(self, matrix: Any, /) -> NativeArrays[Array]:
+        if not sparse.issparse(matrix):
+            raise DTypeError(f"from_native: expected a cupyx.scipy.sparse matrix; got {type_name(matrix)}.")
+        if matrix.format in ("csr", "csc"):
+            return NativeArrays(matrix.format, matrix.indptr, matrix.indices, matrix.data, matrix.shape)
+        if matrix.format != "coo":
+            raise DTypeError(f"from_native: expected CSR, CSC or COO; got {matrix.format!r}. Call its tocoo() first.")
+        return NativeArrays("coo", matrix.row, matrix.col, matrix.data, matrix.shape)
+
+    def native_matrix(self, indptr: Array, indices: Array, values: Array, shape: Shape, /) -> Any:
+        # Its containers have no half precision.
+        values = values.astype(np.promote_types(values.dtype, np.float32))
+        return sparse.csr_matrix((values, indices, indptr), shape=shape)

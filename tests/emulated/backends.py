@@ -1,0 +1,86 @@
+"""Test-only backends that take the CUDA routes with arrays in host memory."""
+
+import numpy as np
+from emulated.host import HOST
+
+from sparsecore_backends._cuda import runs
+from sparsecore_backends._cuda.ops import CudaOps
+from sparsecore_backends._kernels import Kernels
+from sparsecore_backends._numpy_arrays import NumpyArrayOps
+
+
+class OnHost:
+    """The part of a `Library` that would need a GPU."""
+
+    current_stream, waits = 0, 0
+
+    def runner(self):
+        return HOST
+
+    def stream(self):
+        return OnHost.current_stream
+
+    def synchronize(self):
+        OnHost.waits += 1
+
+
+class Emulated:
+    def _kernels_on(self, device):
+        kernels = self._cuda_kernels_on(device)
+        # The suite's limit on temporaries is sized for host memory.
+        kernels.chunk_elements = Kernels.chunk_elements
+        return kernels
+
+
+class Poisoned:
+    """NumPy, except that an element that no kernel writes is NaN."""
+
+    def __getattr__(self, name):
+        return getattr(np, name)
+
+    def empty(self, shape, dtype, device=None):
+        return np.full(shape, np.nan if np.dtype(dtype).kind in "fc" else 99, dtype)
+
+
+class NumpyLibrary(OnHost):
+    xp = Poisoned()
+
+    def plain(self, array):
+        return array
+
+    def address(self, array):
+        return array.ctypes.data
+
+    def strides(self, array):
+        return array.strides
+
+
+class EmulatedArrays(Emulated, CudaOps, NumpyArrayOps):
+    """`CupyBackend`, with NumPy in CuPy's place."""
+
+    name = "emulated arrays"
+    dtypes = ("float16", *NumpyArrayOps.dtypes)
+
+    def _library_on(self, device):
+        return NumpyLibrary()
+
+    def scatter_reduce(self, values, index, size, op):
+        return runs.scatter_reduce(np, values, index, size, op)
+
+
+class WideIndices(EmulatedArrays):
+    """Every pattern has 64-bit indices, as those too large to test do."""
+
+    def _kernels_on(self, device):
+        kernels = super()._kernels_on(device)
+
+        def pattern(*args, **keywords):
+            made = Kernels.pattern(kernels, *args, **keywords)
+            made.indptr, made.indices = made.indptr.astype(np.int64), made.indices.astype(np.int64)
+            return made
+
+        kernels.pattern = pattern
+        return kernels
+
+
+native, wide = EmulatedArrays(kernels="native"), WideIndices(kernels="native")
