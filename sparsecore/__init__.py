@@ -15,9 +15,12 @@ from ._errors import (
     UnsupportedError,
 )
 from ._io.files import load, save
+from ._memory_space import MemorySpace
 from ._protocol import Backend, CsrAddition, SparseOps
 from ._registry import available_backends, get_backend, register_backend
 from ._stacking import block_diag, diag, eye, hstack, vstack
+from ._structured.einsum import einsum
+from ._structured.tensor import StructuredTensor
 from ._tensor import CsrTensor
 from ._threads import set_num_threads
 
@@ -33,16 +36,19 @@ __all__ = [
     "DTypeError",
     "DeviceError",
     "FormatError",
+    "MemorySpace",
     "ShapeError",
     "SizeError",
     "SparseError",
     "SparseIndexError",
     "SparseOps",
+    "StructuredTensor",
     "UnsupportedError",
     "available_backends",
     "block_diag",
     "checked",
     "diag",
+    "einsum",
     "eye",
     "get_backend",
     "hstack",
@@ -55,7 +61,10 @@ __all__ = [
 ]
 
 # Tracebacks and pickles then name the public path. Methods follow their class, or doctest would skip them.
-for _member in (CsrTensor, *vars(CsrTensor).values(), *(globals()[name] for name in __all__ if name.endswith("Error"))):
+for _member in (
+    *(member for kind in (CsrTensor, StructuredTensor) for member in (kind, *vars(kind).values())),
+    *(globals()[name] for name in __all__ if name.endswith("Error")),
+):
     _member = getattr(_member, "__func__", _member)
     if callable(_member):
         _member.__module__ = __name__

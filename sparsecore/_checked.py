@@ -25,6 +25,9 @@ from ._typing import Array, Device, Namespace, Shape
 _UNCHECKED = (
     "total_memory",
     "synchronize",
+    "beside",
+    "memory_space",
+    "start_copy",
     "native_arrays",
     "native_matrix",
     "differentiate",

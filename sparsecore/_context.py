@@ -64,7 +64,8 @@ class Context:
         self.dtypes = {name: dtype for dtype, name in self.names.items() if name in backend.dtypes}
         self.writable = _is_writable(self.xp)
         self._differentiate = self.optional("differentiate")
-        self._eagerly = self.optional("eagerly")
+        self._beside = self.optional("beside")
+        self._eagerly = self.optional("eagerly") or self._beside
         self.synchronize = self.optional("synchronize") or (lambda device: None)
         self.autocast = self.optional("autocast")
         self.make_token = self.optional("make_token")
@@ -76,12 +77,17 @@ class Context:
 
     def call(self, primitive: Primitive, *args: Any) -> Array:
         if self._differentiate is None:
-            return primitive.run(self, *args)
+            return primitive.run(self, *args) if self._beside is None else self._beside(primitive.run, self, *args)
         return self._differentiate(self, primitive, *args)
 
     def eagerly(self, work: Callable[..., T], *args: Any) -> T:
         """Run work on patterns, whose results are kept and must not belong to a transform or a trace."""
         result: T = work(*args) if self._eagerly is None else self._eagerly(work, *args)
+        return result
+
+    def beside(self, work: Callable[..., T], *args: Any) -> T:
+        """Run work that uses operators on the device of its arguments."""
+        result: T = work(*args) if self._beside is None else self._beside(work, *args)
         return result
 
     def copy(self, array: Array) -> Array:

@@ -63,7 +63,11 @@ class Assembler(Generic[B_co]):
         entries[to_host(order)] = np.arange(given) if slots is None else to_host(slots)
         rows, cols = (to_host(index)[entries] for index in coordinates(structure))
         dtype = None if inputs.dtype is None else structure.context.names[inputs.dtype]
-        options = {**describe_backend(structure), "dtype": dtype, "operation": inputs.operation}
+        options = {
+            **describe_backend(inputs.context.backend, structure.device),
+            "dtype": dtype,
+            "operation": inputs.operation,
+        }
         return by_public_name("sparsecore:Assembler", rows, cols, structure.shape, **options)
 
 

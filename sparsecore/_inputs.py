@@ -101,7 +101,7 @@ class Inputs:
         if self.dtype is not None:
             return cast_values(op, xp, array, self.dtype)
         if xp.isdtype(array.dtype, ("integral", "bool")):
-            array = exact_floats(op, xp, array, default_float(xp))
+            array = self.context.beside(exact_floats, op, xp, array, default_float(xp))
         elif not is_array(given):
             # Python numbers have no precision of their own.
             array = cast_values(

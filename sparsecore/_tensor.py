@@ -39,6 +39,8 @@ from ._values import cast_values
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+    from ._structured.tensor import StructuredTensor
+
 B_co = TypeVar("B_co", bound=SparseOps[Any, Any], covariant=True, default=SparseOps[Any, Any])
 B = TypeVar("B", bound=SparseOps[Any, Any], default=SparseOps[Any, Any])
 A = TypeVar("A")
@@ -905,10 +907,14 @@ class CsrTensor(Generic[B_co]):
     @overload
     def __matmul__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]: ...
     @overload
+    def __matmul__(self: CsrTensor[SparseOps[A, P]], other: StructuredTensor[SparseOps[A, P]]) -> CsrTensor[B_co]: ...
+    @overload
     def __matmul__(self: CsrTensor[SparseOps[A, P]], other: A) -> A: ...
     def __matmul__(self: CsrTensor[Any], other: Any) -> Any:
         if isinstance(other, CsrTensor):
             return self.sparse_matmul(other)
+        if hasattr(other, "axis_classes"):
+            return other.__rmatmul__(self)
         return _products.matmul("matmul", self._structure, self._values, other, False)
 
     def __rmatmul__(self: CsrTensor[SparseOps[A, P]], other: A) -> A:

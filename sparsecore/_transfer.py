@@ -33,14 +33,13 @@ def to_backend(structure: Structure, values: Array, backend: AnyBackend | str, d
     return _formats.from_csr(inputs, indptr, indices, values, structure.shape)
 
 
-def describe_backend(structure: Structure) -> dict[str, Any]:
-    """Return the `backend` and `device` keywords that rebuild a matrix: a name, unless that means another backend."""
-    backend = structure.context.backend
+def describe_backend(backend: AnyBackend, device: Device) -> dict[str, Any]:
+    """Return the `backend` and `device` keywords that rebuild a tensor: a name, unless that means another backend."""
     named = try_backend(backend.name)
-    default = structure.device == resolve_device("pickle", backend, None)
+    default = device is None or device == resolve_device("pickle", backend, None)
     return {
         "backend": backend.name if named is backend or named == backend else backend,
-        "device": None if default else structure.device,
+        "device": None if default else device,
     }
 
 
@@ -50,7 +49,7 @@ def state_of(structure: Structure, values: Array) -> dict[str, Any]:
     own = context.optional("differentiate") is not None
     arrays = dict(zip(("indptr", "indices", "values"), _arrays(structure, values, on_host=not own), strict=True))
     about = {"version": _VERSION, "dtype": context.names[values.dtype], "shape": structure.shape}
-    return {**about, **describe_backend(structure), **({"device": None} if own else {}), **arrays}
+    return {**about, **describe_backend(context.backend, None if own else structure.device), **arrays}
 
 
 def from_state(state: dict[str, Any]) -> Parts:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from ._gradients import Unsaved, adjoint, reads, tangent
+from ._memory_space import MemorySpace
 from ._primitives import Primitive
 from ._typing import Device
 
@@ -17,16 +18,19 @@ __all__ = [
     "Autocast",
     "Autodiff",
     "Batches",
+    "CurrentDevice",
     "DeviceMemory",
     "Extremes",
     "NativeArrays",
     "NativeSparse",
+    "Placement",
     "Primitive",
     "Softmax",
     "Sort",
     "Streams",
     "Take",
     "Tracing",
+    "Transfer",
     "Unsaved",
     "adjoint",
     "reads",
@@ -34,6 +38,7 @@ __all__ = [
 ]
 
 A = TypeVar("A")
+A_co = TypeVar("A_co", covariant=True)
 T = TypeVar("T")
 H_contra = TypeVar("H_contra", contravariant=True)
 H_co = TypeVar("H_co", covariant=True)
@@ -83,6 +88,39 @@ class Streams(Protocol):
 
     def synchronize(self, device: Device, /) -> None:
         """Wait for the work on the device's current stream."""
+
+
+class CurrentDevice(Protocol):
+    """For a library whose operators run on a current device, and not on that of their operands."""
+
+    def beside(self, work: Callable[..., T], /, *args: Any) -> T:
+        """Return `work(*args)`, run on the first device among the arguments and their `device` attributes."""
+
+
+class Transfer(Protocol[A_co]):
+    """A copy that has been started."""
+
+    def is_ready(self) -> bool:
+        """Tell, without waiting, whether it has finished."""
+
+    def wait(self) -> None:
+        """Wait until it has."""
+
+    def result(self) -> A_co:
+        """Return the copy, always the same array, after waiting as far as is needed to use it now."""
+
+
+class Placement(Protocol[A]):
+    """Memory spaces, for `StructuredTensor`. Without it, there is only main memory.
+
+    A library whose arrays cannot live on the host gives and takes NumPy arrays there.
+    """
+
+    def memory_space(self, array: A, /) -> MemorySpace:
+        """Return where the array is."""
+
+    def start_copy(self, array: A, space: MemorySpace, /) -> Transfer[A]:
+        """Start a copy to another space, or raise `DeviceError` if there is no such space."""
 
 
 class Batches(Protocol):

@@ -26,9 +26,15 @@ def operations(backend, dtype, device=None, draw=lambda rng, shape: rng.integers
         arrays = indptr, rng.integers(0, columns, indptr[-1]), dense(2, indptr[-1])
         return sc.CsrTensor.from_csr(*arrays, (len(lengths), columns), backend=backend, device=device)
 
+    def derivative(handle, *arrays):
+        return xp.stack([backend.csr_softmax_derivative(handle, *pair) for pair in zip(*arrays, strict=True)])
+
     a, b, c = sparse(LENGTHS, shape[1]), sparse(LENGTHS[::-1], shape[1]), sparse([4] * shape[1], shape[1])
     plan = a.add_prepare(b)
     found = {"add": lambda: a.add_scaled(b, 2, -1, plan=plan), "masked": lambda: b.sampled_sparse_matmul(a, c)}
+    # So many columns need 64-bit indices.
+    wide = sparse(LENGTHS, 2**40)
+    found["wide"] = lambda: wide.add_scaled(wide, 2, 1)
     for width in (1, 3, 16, 136):
         x, y = dense(2, shape[1], width), dense(shape[0], width)
         found[f"matmul {width}"] = lambda x=x: a @ x
@@ -38,6 +44,8 @@ def operations(backend, dtype, device=None, draw=lambda rng, shape: rng.integers
             found[f"{op} {width}"] = lambda x=x, op=op: a.matmul(x, reduce=op)
     if "complex" not in dtype:
         found["softmax"] = a.softmax
+        if backend.name == "reference" or backend.options.get("kernels") == "native":
+            found["softmax derivative"] = lambda: derivative(a.handle, a.values, b.values)
     return found
 
 

@@ -5,6 +5,7 @@ import conjugate_gradient
 import finite_elements
 import gat
 import gcn
+import ising
 import node_data
 import numpy as np
 import pytest
@@ -61,3 +62,8 @@ def test_the_gat_matches_the_published_accuracy_on_cora(data):
 
 def test_sliding_window_attention_matches_dense_attention():
     assert sliding_window.main(length=300, window=20) < 1e-5
+
+
+@pytest.mark.parametrize("side", [2, 3, 4])
+def test_the_ising_network_matches_brute_force(side):
+    assert ising.by_contraction(side, 0.4, 0.1) == pytest.approx(ising.by_brute_force(side, 0.4, 0.1), rel=1e-12)

@@ -409,3 +409,20 @@ def keeps_only_the_diagonal(self, right, handle, weights, direction):
 @wrong("differentiate", 28, TorchBackend)
 def forgets_to_record_gathers(self, right, context, primitive, *args):
     return right(context, primitive, *args).detach() if primitive.name == "gather" else right(context, primitive, *args)
+
+
+class Namespace:
+    def __init__(self, **replaced):
+        vars(self).update(replaced)
+
+    def __getattr__(self, name):
+        return getattr(np, name)
+
+
+def wrong_namespace(name, rule, **replaced):
+    kind = type(name, (ScipyBackend,), {"xp": Namespace(**replaced), "name": name, "__module__": __name__})
+    WRONG[name], globals()[name] = (kind, "StructuredTensor", rule), kind
+
+
+wrong_namespace("reshapes_in_memory_order", 32, reshape=lambda x, shape: np.reshape(x, shape, order="A"))
+wrong_namespace("conjugates_in_matmul", 33, matmul=lambda x, y: np.conj(x) @ y)

@@ -83,6 +83,7 @@ class ArrayApiOps(ArgumentChecks[A, CsrHandle]):
     def _new_handle(self, indptr: Array, indices: Array, shape: Shape, values: Array) -> CsrHandle:
         kernels = self._kernels_on(indptr.device)
         pattern = kernels.pattern(kernels.enter(indptr), kernels.enter(indices), shape, copy=True)
+        kernels.settle()
         return CsrHandle(self, pattern, indptr.device, values)
 
     def csr_sort_coordinates(self, rows: A, columns: A, shape: Shape, /) -> tuple[CsrHandle, A, A | None]:
@@ -90,7 +91,9 @@ class ArrayApiOps(ArgumentChecks[A, CsrHandle]):
         kernels = self._kernels_on(like.device)
         indptr, indices, order, slots = kernels.merge_coordinates(kernels.view(rows), kernels.view(columns), shape)
         handle = CsrHandle(self, kernels.canonical_pattern(indptr, indices, shape), like.device)
-        return handle, kernels.share(order), None if slots is None else kernels.share(slots)
+        result = handle, kernels.share(order), None if slots is None else kernels.share(slots)
+        kernels.settle()
+        return result
 
     def csr_indices(self, handle: CsrHandle, /) -> tuple[A, A]:
         pattern = self._pattern(handle)
@@ -135,7 +138,9 @@ class ArrayApiOps(ArgumentChecks[A, CsrHandle]):
         kernels = left.pattern.kernels
         union, left_entries, right_entries = kernels.union(left.pattern, right.pattern)
         output = CsrHandle(self, union, left.device)
-        return CsrAddition(left, right, output, kernels.share(left_entries), kernels.share(right_entries))
+        plan = CsrAddition(left, right, output, kernels.share(left_entries), kernels.share(right_entries))
+        kernels.settle()
+        return plan
 
     def csr_add(
         self, plan: CsrAddition[A, CsrHandle], left_values: A, right_values: A, alpha: complex, beta: complex, /

@@ -32,6 +32,8 @@ def leaves(result: Any, target: Target, label: str = "result") -> Iterator[Leaf]
     context = context_of(target.ops)
     if isinstance(result, sc.CsrTensor):
         result = {name: getattr(result, name) for name in ("shape", "indptr", "indices", "values")}
+    if isinstance(result, sc.StructuredTensor):
+        result = {name: getattr(result, name) for name in ("logical_dims", "axis_classes", "payload")}
     if isinstance(result, sc.CsrData):
         for name in ("shape", "index_base", "indptr", "indices", "values"):
             yield Leaf(f"{label}.{name}", np.array(getattr(result, name)))

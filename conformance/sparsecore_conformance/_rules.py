@@ -32,4 +32,6 @@ RULES = {
     29: "Leading axes broadcast over one shared pattern",
     30: "Aggregation is over stored entries, each on its own",
     31: "Softmax is stable, and over stored entries",
+    32: "StructuredTensor gives the reference's results",
+    33: "einsum contracts payloads and keeps their structure",
 }

@@ -39,9 +39,9 @@ def scope(target: Target) -> dict[str, Any]:
     def clone(array: Any) -> Any:
         return tuple(map(clone, array)) if isinstance(array, tuple) else xp.asarray(array, copy=True)
 
-    def restored(tensor: sc.CsrTensor[Any]) -> sc.CsrTensor[Any]:
+    def restored(tensor: Any) -> Any:
         """Pickle all but the backend, whose class may be local to a test."""
-        state, twin = tensor.__getstate__(), sc.CsrTensor.__new__(sc.CsrTensor)
+        state, twin = tensor.__getstate__(), object.__new__(type(tensor))
         twin.__setstate__({**pickle.loads(pickle.dumps({**state, "backend": None})), "backend": ops})
         return twin
 

@@ -35,9 +35,7 @@ class Item(NamedTuple):
 def items_for(backend: AnyBackend, fuzzing: bool) -> Iterator[Item]:
     declared = [dtype for dtype in ITEM_SIZES if dtype in backend.dtypes]
     operations = list(dict.fromkeys(check.operation for check in CHECKS))
-    for check in sorted(
-        CHECKS, key=lambda check: (check.operation.startswith("CsrTensor"), operations.index(check.operation))
-    ):
+    for check in sorted(CHECKS, key=lambda check: ("Tensor" in check.operation, operations.index(check.operation))):
         if check.needs is None or hasattr(backend, check.needs):
             # What a backend declares is itself checked, whatever it declares.
             for dtype in ("float32",) if check.operation == "dtypes" else declared:

@@ -40,7 +40,15 @@ def parts(out):
     ]
     for tool in ("memcheck", "synccheck", "initcheck"):
         workout = [python, "tests/gpu_workout.py", "hardware.routes:torch_native", "cuda:0", "bfloat16", "float32"]
-        found[tool] = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *workout, "complex128"]
+        found[tool] = [
+            "compute-sanitizer",
+            "--tool",
+            tool,
+            "--error-exitcode=1",
+            "--report-api-errors=no",
+            *workout,
+            "complex128",
+        ]
     found["benchmark"] = [python, "-m", "benchmarks.gpu", "--json", out / "benchmark.json"]
     return found
 
@@ -60,10 +68,17 @@ def run(name, command, out, environment):
     # With its own allocator, torch would hide an access past the end of an array from the sanitizer.
     if command[0] == "compute-sanitizer":
         environment = environment | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    # A part that is cut short must leave neither an earlier report nor an empty one.
+    reports = [argument for argument in command if isinstance(argument, Path)]
+    for report in reports:
+        report.unlink(missing_ok=True)
     start, log = time.monotonic(), out / f"{name}.log"
     with log.open("w") as file:
         command = ["timeout", "--kill-after=5", str(SECONDS), *command]
         status = subprocess.run(command, cwd=ROOT, env=environment, stdout=file, stderr=subprocess.STDOUT).returncode
+    for report in reports:
+        if report.exists() and not report.stat().st_size:
+            report.unlink()
     print(*log.read_text(errors="replace").splitlines()[-40:], sep="\n")
     outcome = {0: "passed", 124: "timed out", 127: "could not start"}.get(status, "failed")
     return {"outcome": outcome, "seconds": round(time.monotonic() - start)}

@@ -1,6 +1,7 @@
 """What only a GPU can show. `make gpu-check` runs these, and refuses to start without one."""
 
 import contextlib
+import itertools
 import pickle
 
 import numpy as np
@@ -11,7 +12,10 @@ from hardware import routes
 
 import sparsecore as sc
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
+    pytest.mark.filterwarnings("ignore:Sparse .*:UserWarning"),
+]
 
 
 @pytest.fixture(params=routes.NAMES)
@@ -100,3 +104,51 @@ def test_gradcheck(route, dtype):
     leaves = [torch.randn(shape, dtype=dtype, device="cuda", requires_grad=True) for shape in ((2, 5), (2, 3, 4))]
     assert torch.autograd.gradcheck(chain, leaves, check_forward_ad=True)
     assert torch.autograd.gradgradcheck(chain, leaves, fast_mode=True)
+
+
+SPACES = [sc.MemorySpace.main(), sc.MemorySpace.pinned(), sc.MemorySpace.gpu(0)]
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_a_payload_goes_between_all_memory_spaces(library):
+    spaces = SPACES + [sc.MemorySpace.gpu(1)] * (torch.cuda.device_count() > 1)
+    for numbers in (np.arange(6.0).reshape(2, 3), np.array(2j), np.ones((0, 2))):
+        start = sc.StructuredTensor.from_dense(numbers, backend=library, device="cuda:0")
+        start = start.permute_logical(range(numbers.ndim)[::-1])
+        for first, second in itertools.product(spaces, repeat=2):
+            moved = start.to_memory_space_async(first).to_memory_space_async(second)
+            assert moved.memory_space == second
+            assert not numbers.size or start.backend.memory_space(moved.payload) == second
+            assert moved.payload.tolist() == numbers.T.tolist()
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+@pytest.mark.parametrize(("first", "second"), [(0, 2), (1, 2), (2, 0), (2, 1)])
+def test_a_copy_does_not_wait_for_a_busy_stream(library, first, second):
+    tensor = sc.StructuredTensor.from_diagonal(np.arange(1e6), backend=library, device="cuda:0")
+    tensor = tensor.to_memory_space_async(SPACES[first])
+    tensor.wait()
+    with busy_stream(tensor.backend) as (_, delay):
+        # Once beforehand, as allocating pinned memory waits for the device.
+        tensor.to_memory_space_async(SPACES[second]).wait()
+        delay()
+        moved = tensor.to_memory_space_async(SPACES[second])
+        assert not moved.is_ready()
+    assert float(sc.einsum("ii", moved).payload) == 999_999 * 500_000
+    assert moved.is_ready()
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_einsum_takes_host_payloads_to_the_preferred_gpu(library):
+    tensor = sc.StructuredTensor.from_diagonal([1.0, 2.0], backend=library).to_memory_space_async(SPACES[0])
+    product = sc.einsum("ij,jk", tensor, tensor.set_preferred_compute_device("cuda:0"))
+    assert (product.memory_space, product.payload.tolist()) == (SPACES[2], [1, 4])
+
+
+def test_gradients_come_back_through_copies():
+    payload = torch.ones(2, requires_grad=True)
+    tensor = sc.StructuredTensor.from_diagonal(payload)
+    for space in (*SPACES[1:], SPACES[0]):
+        tensor = tensor.to_memory_space_async(space)
+    sc.einsum("ij,ij", tensor, tensor).payload.backward()
+    assert payload.grad.tolist() == [2, 2]

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import Any, Literal
+from collections.abc import Callable, Collection
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecore import DTypeError
+from sparsecore import DTypeError, MemorySpace
 from sparsecore._context import type_name
 from sparsecore._dtypes import STANDARD_DTYPES
 from sparsecore._typing import Array, Device, Namespace, Shape
-from sparsecore.extensions import NativeArrays
+from sparsecore.extensions import NativeArrays, Transfer
 
 from .._cuda import runs
 from .._cuda.kernels import CudaKernels, Route
 from .._cuda.library import Library, Runner
 from .._cuda.ops import CudaOps
-from . import devices
+from . import devices, placement
 from .runtime import compatible, cupy, require_gpu, sparse
+
+T = TypeVar("T")
 
 _NAMESPACE = devices.Namespace(compatible)
 
@@ -82,6 +84,9 @@ class CupyBackend(CudaOps[Any]):
     def _kernels_on(self, device: Device) -> CudaKernels:
         return self._cuda_kernels_on(device)
 
+    def beside(self, work: Callable[..., T], /, *args: Any) -> T:
+        return work(*args)  # Like the kernels, it is given its device by the class's decorator.
+
     def total_memory(self, device: Device, /) -> int:
         return devices.total_memory(device.id)
 
@@ -98,6 +103,12 @@ class CupyBackend(CudaOps[Any]):
     def scatter_reduce(self, values: Array, index: Array, size: int, op: Literal["sum", "max"], /) -> Array:
         # CuPy's `add.at` is not repeatable and lacks complex numbers, and its `maximum.at` drops NaN.
         return runs.scatter_reduce(self.xp, values, index, size, op)
+
+    def memory_space(self, array: Array, /) -> MemorySpace:
+        return placement.memory_space(array)
+
+    def start_copy(self, array: Array, space: MemorySpace, /) -> Transfer[Array]:
+        return placement.start_copy(array, space)
 
     def native_arrays(self, matrix: Any, /) -> NativeArrays[Array]:
         if not sparse.issparse(matrix):

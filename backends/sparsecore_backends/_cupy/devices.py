@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from sparsecore import CsrAddition, DeviceError
 from sparsecore._typing import Device
 
-from .._pattern import CsrHandle
 from .runtime import cupy
 
 C = TypeVar("C", bound=type)
@@ -38,8 +37,8 @@ def _device_among(arguments: Iterable[Any]) -> Any:
             argument = argument.output
         elif isinstance(argument, list | tuple) and argument:
             argument = argument[0]
-        if isinstance(argument, cupy.ndarray | CsrHandle) and isinstance(argument.device, cupy.cuda.Device):
-            return argument.device
+        if isinstance(device := getattr(argument, "device", argument), cupy.cuda.Device):
+            return device
     return None
 
 
@@ -58,7 +57,7 @@ def on_own_device(function: Callable[..., Any]) -> Callable[..., Any]:
 def selecting_devices(backend: C) -> C:
     """Make each kernel method of a backend class run on its arguments' device."""
     for name in dir(backend):
-        if name.startswith("csr_") or name in ("scatter_reduce", "take_entries", "to_host", "native_matrix"):
+        if name.startswith("csr_") or name in ("beside", "scatter_reduce", "take_entries", "to_host", "native_matrix"):
             setattr(backend, name, on_own_device(getattr(backend, name)))
     return backend
 
@@ -70,6 +69,8 @@ class Namespace:
         self._module = module
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
         member = getattr(self._module, name)
         if inspect.isroutine(member) or isinstance(member, cupy.ufunc):
             member = on_own_device(member)

@@ -8,6 +8,7 @@ from .._cuda import INSTALL
 
 try:
     import cupy
+    import cupyx
     from array_api_compat import cupy as compatible
     from cupyx.scipy import sparse
 except ImportError as error:
@@ -15,7 +16,7 @@ except ImportError as error:
     problem = "is not installed" if missing else f"is installed but cannot be imported ({str(error).strip()})"
     raise BackendError(f"the CuPy package {problem}. {INSTALL}") from error
 
-__all__ = ["compatible", "cupy", "require_gpu", "sparse"]
+__all__ = ["compatible", "cupy", "cupyx", "require_gpu", "sparse"]
 
 _PROBLEMS = {
     35: "there is no NVIDIA driver, or it is older than this build of CuPy needs",

@@ -11,15 +11,15 @@ from array_api_compat import torch as namespace
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sparsecore import DTypeError
+from sparsecore import DTypeError, MemorySpace
 from sparsecore._dtypes import HALF_DTYPES, STANDARD_DTYPES
 from sparsecore._typing import Device, Namespace, Shape
-from sparsecore.extensions import NativeArrays, Primitive
+from sparsecore.extensions import NativeArrays, Primitive, Transfer
 
 from .._cuda.library import Library
 from .._cuda.ops import CudaOps
 from .._kernels import Kernels
-from . import autograd, eager, native, tokens
+from . import autograd, eager, native, placement, tokens
 from .cpu import TensorKernels, as_numpy
 from .cuda import TorchLibrary
 
@@ -86,6 +86,12 @@ class TorchBackend(CudaOps[Tensor]):
             return out.index_add_(0, index, values)
         index = index.long().reshape(len(index), *[1] * (values.ndim - 1)).expand_as(values)
         return out.scatter_reduce_(0, index, values, "amax", include_self=False)
+
+    def memory_space(self, array: Tensor, /) -> MemorySpace:
+        return placement.memory_space(array)
+
+    def start_copy(self, array: Tensor, space: MemorySpace, /) -> Transfer[Tensor]:
+        return placement.start_copy(array, space)
 
     def native_arrays(self, matrix: Any, /) -> NativeArrays[Tensor]:
         return native.arrays_of(matrix)

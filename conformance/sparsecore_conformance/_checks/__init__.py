@@ -1,6 +1,19 @@
 """The checks. Importing this package registers them all."""
 
-from . import aggregation, batches, chains, frontend, gradients, handles, hooks, kernels, patterns, refusals, scale
+from . import (
+    aggregation,
+    batches,
+    chains,
+    frontend,
+    gradients,
+    handles,
+    hooks,
+    kernels,
+    patterns,
+    refusals,
+    scale,
+    structured,
+)
 from .catalogue import CHECKS, Check
 
 __all__ = [
@@ -17,4 +30,5 @@ __all__ = [
     "patterns",
     "refusals",
     "scale",
+    "structured",
 ]

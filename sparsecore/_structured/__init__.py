@@ -1,0 +1,1 @@
+"""`StructuredTensor` and `einsum`."""

@@ -1,0 +1,106 @@
+"""`einsum`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._context import Context, context_for, is_array, type_name
+from .._elementwise import as_scalar
+from .._errors import BackendError, DeviceError, DTypeError
+from .._tensor import B
+from .._typing import Array, Device
+from .._values import default_float, exact_floats
+from .contraction import Contraction
+from .layout import Layout
+from .storage import Storage
+from .subscripts import network
+from .tensor import StructuredTensor, build
+
+
+def _home(tensors: list[StructuredTensor[Any]], operands: tuple[Any, ...]) -> Context:
+    for tensor in tensors[1:]:
+        if tensor.backend is not tensors[0].backend and tensor.backend != tensors[0].backend:
+            names = f"{tensors[0].backend.name!r} and {tensor.backend.name!r}"
+            raise BackendError(f"einsum: the operands are on different backends, {names}. Build them on one.")
+    return context_for("einsum", tensors[0].backend if tensors else None, *operands)
+
+
+def _preferred(tensors: list[StructuredTensor[Any]]) -> Device:
+    wishes = [device for tensor in tensors if (device := tensor.preferred_compute_device) is not None]
+    for wish in wishes:
+        if wish != wishes[0]:
+            raise DeviceError(f"einsum: the operands prefer different compute devices, {wishes[0]} and {wish}.")
+    return wishes[0] if wishes else None
+
+
+def _storage(home: Context, position: int, operand: Any) -> Storage:
+    if isinstance(operand, StructuredTensor):
+        return operand._storage
+    if not is_array(operand):
+        raise DTypeError(
+            f"einsum: operand {position} must be a StructuredTensor, a dense array or a number; "
+            f"got {type_name(operand)}."
+        )
+    return Storage(home, home.operand("einsum", f"operand {position}", operand, operand.device))
+
+
+def _layout(operand: Any) -> Layout:
+    if isinstance(operand, StructuredTensor):
+        return operand._layout
+    shape = tuple(operand.shape) if is_array(operand) else ()
+    return Layout(shape, tuple(range(len(shape))))
+
+
+def _payloads(context: Context, arrays: list[Array], numbers: list[complex]) -> list[Array]:
+    """Return the arrays and then the numbers, all as arrays of one dtype."""
+    for array in arrays:
+        if array.device != arrays[0].device:
+            raise DeviceError(
+                f"einsum: the operands are on different devices, {arrays[0].device} and {array.device}. "
+                "Move them to one, or call set_preferred_compute_device on one of them."
+            )
+    xp, complex_ = context.xp, any(isinstance(number, complex) for number in numbers)
+    if not any(array.dtype in context.names for array in arrays):
+        arrays = [exact_floats("einsum", xp, array, default_float(xp)) for array in arrays]
+    arrays = context.promote("einsum", *arrays, complex_=complex_)
+    return [*arrays, *(xp.asarray(number, dtype=arrays[0].dtype, device=arrays[0].device) for number in numbers)]
+
+
+def einsum(subscripts: str, /, *operands: StructuredTensor[B] | Any) -> StructuredTensor[B]:
+    """Contract structured tensors without expanding them. Axes of the result that must agree share a class.
+
+    Parameters
+    ----------
+    subscripts
+        As for `numpy.einsum`: with or without `->`, with repeated letters for traces, and with `...`.
+        Any character outside ASCII is a letter too.
+    operands
+        StructuredTensors, dense arrays of their backend, or numbers. If one has a preferred compute
+        device, all are copied there, and the result stays there.
+
+    Raises
+    ------
+    SizeError
+        At once, if the result's payload or a step on the way would not fit the device.
+
+    Examples
+    --------
+    >>> d = sc.StructuredTensor.from_diagonal([1.0, 2.0], rank=3)
+    >>> product = sc.einsum("ijk,klm->ijlm", d, d)
+    >>> product.axis_classes, product.payload
+    ((0, 0, 0, 0), array([1., 4.]))
+    """
+    tensors = [operand for operand in operands if isinstance(operand, StructuredTensor)]
+    home, device = _home(tensors, operands), _preferred(tensors)
+    numbers = {at: number for at, operand in enumerate(operands) if (number := as_scalar(operand)) is not None}
+    stored = {at: _storage(home, at, operand) for at, operand in enumerate(operands) if at not in numbers}
+    plan = network(subscripts, [_layout(operand) for operand in operands])
+    if not stored:
+        stored = {0: Storage(home, np.asarray(numbers.pop(0)))}
+    storages = [storage if device is None else storage.on_device(device) for storage in stored.values()]
+    context = storages[0].context()
+    payloads = _payloads(context, [storage.array() for storage in storages], list(numbers.values()))
+    plan = plan._replace(inputs=[plan.inputs[at] for at in (*stored, *numbers)])
+    return build(plan.layout, Storage(home, Contraction(context, plan).run(payloads)), device)

@@ -1,0 +1,70 @@
+"""`Storage`: a payload in some memory space, or on its way to one."""
+
+from __future__ import annotations
+
+from array_api_compat import to_device
+
+from .._context import Context, context_for, type_name
+from .._errors import DeviceError
+from .._memory_space import MemorySpace
+from .._typing import Array, Device
+from ..extensions import Transfer
+
+
+class Storage:
+    """`home` is the tensor's backend. One whose arrays exist only on GPUs uses NumPy's for host memory."""
+
+    def __init__(self, home: Context, array: Array) -> None:
+        self.home, self._array = home, array
+
+    def array(self) -> Array:
+        """Return the payload, safe to use now."""
+        return self._array
+
+    def context(self) -> Context:
+        """Return the context that computes on the payload where it is."""
+        array = self.array()
+        return self.home if isinstance(array, self.home.array_type) else context_for("StructuredTensor", None, array)
+
+    def space(self) -> MemorySpace:
+        locate = self.home.optional("memory_space")
+        return MemorySpace.main() if locate is None else locate(self._array)
+
+    def is_ready(self) -> bool:
+        return True
+
+    def wait(self) -> None:
+        pass
+
+    def moving_to(self, space: MemorySpace) -> Storage:
+        op = "to_memory_space_async"
+        if not isinstance(space, MemorySpace):
+            raise DeviceError(f"{op}: expected a MemorySpace, such as sc.MemorySpace.gpu(0); got {type_name(space)}.")
+        if space == self.space():
+            return self
+        if (start := self.home.optional("start_copy")) is None:
+            raise DeviceError(f"{op}: backend {self.home.backend.name!r} has only main memory; got {space}.")
+        return Arriving(self.home, start(self.array(), space), space)
+
+    def on_device(self, device: Device) -> Storage:
+        array = self.array()
+        if not isinstance(array, self.home.array_type):
+            return Storage(self.home, self.home.backend.from_host(array, device))
+        return self if array.device == device else Storage(self.home, to_device(array, device))
+
+
+class Arriving(Storage):
+    def __init__(self, home: Context, transfer: Transfer[Array], space: MemorySpace) -> None:
+        self.home, self._transfer, self._space = home, transfer, space
+
+    def array(self) -> Array:
+        return self._transfer.result()
+
+    def space(self) -> MemorySpace:
+        return self._space
+
+    def is_ready(self) -> bool:
+        return self._transfer.is_ready()
+
+    def wait(self) -> None:
+        self._transfer.wait()
