@@ -54,7 +54,7 @@ def test_a_copy_is_followed_without_waiting_for_it():
         lambda t: t.to_dense().diagonal(),
         lambda t: t.to_csr().values,
         lambda t: t.conj().permute_logical((1, 0)).accumulate_tangent(t.zero_tangent()).payload,
-        lambda t: sc.einsum("ii->i", t).payload,
+        lambda t: sc.einsum("ij,j", t, np.ones(2)).payload,
         lambda t: pickle.loads(pickle.dumps(t.payload)),
         lambda t: t.backend.to_host(t.to_memory_space_async(MemorySpace.gpu()).payload),
     ],
@@ -64,12 +64,15 @@ def test_no_use_sees_an_unfinished_copy(read):
 
 
 def test_an_abandoned_copy_keeps_its_arrays_until_it_is_done():
-    source, alive = np.ones(1), []
+    source, done = np.ones(1), []
     reference = weakref.ref(source)
-    copy = QueuedCopy(source, np.ones(1), lambda: False, lambda: alive.append(reference() is not None))
-    del source, copy
+    QueuedCopy(source, np.ones(1), lambda: bool(done), lambda: pytest.fail("it must not wait"))
+    del source
     gc.collect()
-    assert (alive, reference()) == ([True], None)
+    assert reference() is not None
+    done.append(True)
+    QueuedCopy(None, None)
+    assert reference() is None
 
 
 def test_a_gpu_destination_orders_the_stream_and_does_not_wait():

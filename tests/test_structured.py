@@ -136,6 +136,33 @@ def test_operands_are_contracted_in_a_good_order():
     assert sc.einsum("i,j,i,j->", v, v, v, v).payload == 1e12
 
 
+@pytest.mark.parametrize("site_by_site", [True, False])
+def test_a_matrix_product_operator_between_two_states(site_by_site):
+    # Plain greedy search takes 2**30 elements for this.
+    sites, label = 30, lambda kind, site: chr(0x100 + 100 * kind + site)
+    terms = [
+        label(layer, site) + legs + label(layer, site + 1)
+        for site in range(sites)
+        for layer, legs in enumerate([label(3, site), label(3, site) + label(4, site), label(4, site)])
+    ]
+    state, operator = np.full((32, 2, 32), 1 / 64), np.full((5, 2, 2, 5), 1 / 5)
+    operands = list(zip(terms, [state, operator, state] * sites, strict=True))
+    terms, arrays = zip(*(operands if site_by_site else operands[::3] + operands[1::3] + operands[2::3]), strict=True)
+    assert sc.einsum(",".join(terms) + "->", *arrays).payload == pytest.approx(32 * 5 * 32)
+
+
+def test_an_empty_result_needs_no_large_step():
+    v = np.ones(10**5)
+    assert sc.einsum("i,j,k,l->ijkl", v, v, v, np.ones(0)).payload.shape == (10**5,) * 3 + (0,)
+
+
+def test_half_precision_and_autocast():
+    d = StructuredTensor.from_diagonal(torch.tensor([1e4, 2e4]).half())
+    assert sc.einsum(",ii", 1e-8, d).payload.item() == pytest.approx(3e-4, rel=1e-3)
+    with torch.autocast("cpu"):
+        assert sc.einsum("ij,jk", torch.eye(2), torch.eye(2)).payload.dtype == torch.bfloat16
+
+
 def test_a_ring_of_more_tensors_than_letters():
     labels = [*string.ascii_letters, *map(chr, range(0x100, 0x130))]
     step, terms = np.array([[1.0, 1.0], [0.0, 1.0]]), map(str.__add__, labels, labels[1:] + labels[:1])
@@ -192,6 +219,8 @@ X = StructuredTensor.from_dense(np.ones((2, 2)))
         (lambda: D.accumulate_tangent(X), sc.ShapeError, "layouts differ"),
         (lambda: D.accumulate_tangent(D.payload), sc.DTypeError, "must be a StructuredTensor"),
         (lambda: StructuredTensor.from_dense([1.0]).to_csr(), sc.ShapeError, "rank 2"),
+        (lambda: StructuredTensor.from_diagonal([1.0], 3000).to_dense(), sc.SizeError, "3000 axes"),
+        (lambda: sc.einsum("i", np.array(["a"])), sc.DTypeError, "computes in"),
         (lambda: np.asarray(D), sc.DTypeError, "to_dense"),
         (lambda: D @ sc.eye(3), sc.ShapeError, "2x2.*3x3"),
         (lambda: sc.eye(1) @ D, sc.ShapeError, "1x1.*2x2"),

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from .._context import Context
-from .._operand_checks import dims
 from .._primitives import widened
 from .._typing import Array
-from .expansion import along_axis
+from .expansion import along_axis, require_array
+from .order import contraction_order
 from .subscripts import Network
 
 
@@ -20,34 +20,6 @@ class Factor(NamedTuple):
 
     array: Array
     indices: tuple[int, ...]
-
-
-class Step(NamedTuple):
-    """Take two factors out of the list, in this order, and append their product over all but the `kept` indices."""
-
-    positions: tuple[int, int]
-    kept: frozenset[int]
-
-
-def _steps(terms: list[frozenset[int]], network: Network) -> Iterator[Step]:
-    import opt_einsum
-
-    sizes = {index: max(1, size) for index, size in network.sizes.items()}
-    path = opt_einsum.paths.auto(terms, frozenset(network.output), sizes) if len(terms) > 2 else [range(len(terms))]
-    terms, uses = list(terms), Counter([*network.output, *(index for term in terms for index in term)])
-    for group in path:
-        later, *rest = sorted(group, reverse=True)
-        for position in rest:
-            pair = terms.pop(later), terms.pop(position)
-            uses.subtract([*pair[0], *pair[1]])
-            kept = frozenset(index for index in pair[0] | pair[1] if uses[index])
-            uses.update(kept)
-            terms.append(kept)
-            yield Step((later, position), kept)
-            later = len(terms) - 1
-        if not rest:
-            terms.append(terms.pop(later))
-            yield Step((later, later), terms[-1])
 
 
 class Contraction:
@@ -84,17 +56,32 @@ class Contraction:
         indices = (*batch, *rows, *columns)
         return Factor(xp.reshape(product, self._shape(indices)), indices)
 
+    def _require(self, shape: tuple[int, ...], like: Array) -> None:
+        require_array(
+            self._context, "einsum", "a product of payloads", shape, max(4, self._context.item_size(like)), like
+        )
+
+    def _zeros(self, payloads: list[Array]) -> Array:
+        """Return the result when an index has no values. Empty sums keep it a function of the payloads."""
+        xp, like, shape = self._xp, payloads[0], self._shape(self._network.output)
+        self._require(shape, like)
+        zeros = xp.zeros(shape, dtype=like.dtype, device=like.device)
+        for payload in payloads:
+            zeros = xp.add(zeros, xp.sum(payload[None, ...][:0, ...], dtype=like.dtype))
+        return zeros[...]
+
     def run(self, payloads: list[Array]) -> Array:
-        context, network, like = self._context, self._network, payloads[0]
+        network, like = self._network, payloads[0]
+        if 0 in network.sizes.values():
+            return self._zeros(payloads)
         uses = Counter([*network.output, *(index for indices in network.inputs for index in set(indices))])
         terms = [frozenset(index for index in indices if uses[index] > 1) for indices in network.inputs]
-        steps = list(_steps(terms, network))
-        shape = max((self._shape(sorted(step.kept)) for step in steps), key=math.prod)
-        needed = math.prod(shape) * max(4, context.item_size(like))
-        context.require_memory("einsum", f"a {dims(shape)} product of payloads", needed, like.device)
+        steps = contraction_order(terms, network)
+        for step in steps:
+            self._require(self._shape(sorted(step.kept)), like)
 
         factors = [self._reduced(*arguments) for arguments in zip(payloads, network.inputs, terms, strict=True)]
-        for (later, earlier), kept in steps:
+        for (later, earlier), kept, _ in steps:
             right = factors.pop(later)
             factors.append(right if later == earlier else self._product(factors.pop(earlier), right, kept))
         result = self._grouped(factors[0], *([index] for index in network.output))

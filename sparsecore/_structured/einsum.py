@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._context import Context, context_for, is_array, type_name
+from .._dtypes import HALF_DTYPES
 from .._elementwise import as_scalar
 from .._errors import BackendError, DeviceError, DTypeError
+from .._index_checks import host_array
 from .._tensor import B
 from .._typing import Array, Device
 from .._values import default_float, exact_floats
@@ -43,7 +45,16 @@ def _storage(home: Context, position: int, operand: Any) -> Storage:
             f"einsum: operand {position} must be a StructuredTensor, a dense array or a number; "
             f"got {type_name(operand)}."
         )
-    return Storage(home, home.operand("einsum", f"operand {position}", operand, operand.device))
+    if isinstance(operand, np.ndarray):
+        operand = host_array("einsum", f"operand {position}", operand)
+    # NumPy's arrays are the host memory of a backend that has none of its own.
+    on_host = isinstance(operand, np.ndarray) and home.optional("start_copy") and not home.optional("differentiate")
+    if not isinstance(operand, home.array_type) and not on_host:
+        raise BackendError(
+            f"einsum: the operands are on backend {home.backend.name!r}, so operand {position} must be one of its "
+            f"arrays; got {type_name(operand)}. Convert it first."
+        )
+    return Storage(home, operand)
 
 
 def _layout(operand: Any) -> Layout:
@@ -54,7 +65,7 @@ def _layout(operand: Any) -> Layout:
 
 
 def _payloads(context: Context, arrays: list[Array], numbers: list[complex]) -> list[Array]:
-    """Return the arrays and then the numbers, all as arrays of one dtype."""
+    """Return the arrays in one dtype, and then the numbers as arrays."""
     for array in arrays:
         if array.device != arrays[0].device:
             raise DeviceError(
@@ -62,10 +73,14 @@ def _payloads(context: Context, arrays: list[Array], numbers: list[complex]) -> 
                 "Move them to one, or call set_preferred_compute_device on one of them."
             )
     xp, complex_ = context.xp, any(isinstance(number, complex) for number in numbers)
-    if not any(array.dtype in context.names for array in arrays):
+    if all(xp.isdtype(array.dtype, ("integral", "bool")) for array in arrays):
         arrays = [exact_floats("einsum", xp, array, default_float(xp)) for array in arrays]
     arrays = context.promote("einsum", *arrays, complex_=complex_)
-    return [*arrays, *(xp.asarray(number, dtype=arrays[0].dtype, device=arrays[0].device) for number in numbers)]
+    if context.autocast is not None:
+        arrays = [context.autocast(array) for array in arrays]
+    # Half precision might not hold a number, and is widened before anything is multiplied.
+    dtype = xp.float32 if context.names[arrays[0].dtype] in HALF_DTYPES else arrays[0].dtype
+    return [*arrays, *(xp.asarray(number, dtype=dtype, device=arrays[0].device) for number in numbers)]
 
 
 def einsum(subscripts: str, /, *operands: StructuredTensor[B] | Any) -> StructuredTensor[B]:

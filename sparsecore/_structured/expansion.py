@@ -14,6 +14,8 @@ from .._structure import Parts, Structure, from_indices
 from .._typing import Array, Device
 from .layout import Layout
 
+_MOST_AXES = 64
+
 
 def along_axis(context: Context, like: Array, shape: tuple[int, ...], axis: int) -> Array:
     """Return the positions on one axis, shaped to broadcast against `shape`."""
@@ -21,12 +23,18 @@ def along_axis(context: Context, like: Array, shape: tuple[int, ...], axis: int)
     return context.xp.reshape(positions, tuple(size if at == axis else 1 for at, size in enumerate(shape)))
 
 
+def require_array(context: Context, op: str, what: str, shape: tuple[int, ...], item_size: int, like: Array) -> None:
+    if len(shape) > _MOST_AXES:
+        raise SizeError(f"{op}: {what} would have {len(shape)} axes, and an array can have {_MOST_AXES}.")
+    what = f"{what}, {dims(shape)},"
+    if math.prod(filter(None, shape)) * item_size > INT64_MAX:
+        raise SizeError(f"{op}: {what} is larger than any array can be.")
+    context.require_memory(op, what, math.prod(shape) * item_size, like.device)
+
+
 def to_dense(context: Context, layout: Layout, payload: Array) -> Array:
     xp, size, shape = context.xp, math.prod(layout.dims), layout.payload_shape
-    what = f"a dense {dims(layout.dims)} result"
-    context.require_memory("to_dense", what, size * context.item_size(payload), payload.device)
-    if math.prod(filter(None, layout.dims)) * context.item_size(payload) > INT64_MAX:
-        raise SizeError(f"to_dense: {what} is empty, but no array can have that shape.")
+    require_array(context, "to_dense", "the dense result", layout.dims, context.item_size(payload), payload)
     if len(shape) == len(layout.dims) or size == 0:
         return xp.reshape(context.copy(payload), layout.dims)[...]
     # A step along a class is a step along each of its axes.
@@ -41,7 +49,7 @@ def to_dense(context: Context, layout: Layout, payload: Array) -> Array:
 def _pattern(context: Context, layout: Layout, device: Device) -> Structure:
     xp, (rows, columns) = context.xp, layout.dims
     length = 1 if layout.classes == (0, 0) else columns
-    context.require_memory("to_csr", f"the indices of {rows} rows", 8 * (rows + 1) * (length + 1), device)
+    context.require_memory("to_csr", f"the indices of {rows} rows", 8 * (rows + 1 + rows * length), device)
     indptr, entries = (xp.arange(count, dtype=xp.int64, device=device) for count in (rows + 1, rows * length))
     return from_indices(context, indptr * length, entries % max(1, columns), (rows, columns))
 

@@ -333,7 +333,7 @@ class StructuredTensor(Generic[B_co]):
     def __getstate__(self) -> dict[str, Any]:
         context, payload = self._storage.context(), self._payload
         about = {"version": _VERSION, "logical_dims": self.logical_dims, "axis_classes": self.axis_classes}
-        about |= {"dtype": context.names[payload.dtype], "preferred_compute_device": self._preferred}
+        about |= {"dtype": self._storage.home.names[payload.dtype], "preferred_compute_device": self._preferred}
         if context is not self._storage.home:
             return {**about, **describe_backend(self.backend, None), "payload": payload, "on_host": True}
         # A differentiable array pickles itself, and so stays a parameter and follows a loader's device map.

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 
 from sparsecore import DeviceError, MemorySpace
 from sparsecore._typing import Array
+
+# Neither array of a copy may go back to its pool while the device is at work, even if nobody wants the result.
+_in_flight: dict[int, tuple[Callable[[], bool], Array, Array]] = {}
+
+
+def _release_finished() -> None:
+    for key, (is_done, _, _) in _in_flight.copy().items():
+        if is_done():
+            _in_flight.pop(key, None)
 
 
 def require_space(backend: str, space: MemorySpace, gpus: int) -> None:
@@ -29,19 +37,17 @@ class QueuedCopy:
     ) -> None:
         self._array, self._is_done, self._order, self._finish = destination, is_done, order, finish
         self._synchronize = synchronize
-        # Neither array may go back to its pool while the device is copying, even if nobody wants the result.
-        self._release = weakref.finalize(self, lambda *arrays: synchronize(), source, destination)
-        self._release.atexit = False
+        _in_flight[id(is_done)] = is_done, source, destination
+        _release_finished()
 
     def is_ready(self) -> bool:
-        if not self._is_done():
-            return False
-        self._release()
-        return True
+        done = self._is_done()
+        _release_finished()
+        return done
 
     def wait(self) -> None:
         self._synchronize()
-        self._release()
+        _release_finished()
 
     def result(self) -> Array:
         if self._order is None:

@@ -24,6 +24,8 @@ def _pageable(tensor: Tensor) -> Tensor:
 
 def start_copy(tensor: Tensor, space: MemorySpace) -> QueuedCopy:
     require_space("torch", space, torch.cuda.device_count())
+    # torch would apply a pending conjugation on the host, before the copy has ended.
+    tensor = tensor.resolve_conj().resolve_neg()
     if space.index is not None:
         # The device copies by itself only from pinned memory.
         source = tensor.contiguous().pin_memory() if tensor.device.type == "cpu" else tensor
