@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench support cuda-check gpu-check
+.PHONY: demo test lint bench support bounds-check cuda-check gpu-check
 
 demo: .venv/.core
 	$(BIN)/sparsecore bench $(FILE)
@@ -10,6 +10,10 @@ demo: .venv/.core
 # Two processes share the cores, so idle OpenMP threads must sleep and not spin.
 test: .venv/.dev
 	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --ignore tests/emulated --ignore tests/hardware
+
+# The tests of the CPU kernels, compiled with a check on every load and store.
+bounds-check: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 tests/test_numpy_kernels.py
 
 # Needs g++, and no GPU.
 cuda-check: .venv/.dev

@@ -67,6 +67,7 @@ class Context:
         self._beside = self.optional("beside")
         self._eagerly = self.optional("eagerly") or self._beside
         self.synchronize = self.optional("synchronize") or (lambda device: None)
+        self.plain_matmul = None if self._differentiate else self.optional("csr_plain_matmul")
         self.autocast = self.optional("autocast")
         self.make_token = self.optional("make_token")
         self.token = None if self.make_token is None else self.make_token(copy.copy(self))

@@ -22,6 +22,9 @@ def dense_operands(op: str, a: Structure, values: Array, rhs: Array, transpose: 
 
 
 def matmul(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) -> Array:
+    plain = a.context.plain_matmul
+    if plain is not None and not transpose and (product := plain(a.handle, values, rhs)) is not NotImplemented:
+        return product
     product = a.context.call(_primitives.matmul, *dense_operands(op, a, values, rhs, transpose), a, transpose)
     return product[..., 0] if rhs.ndim == 1 else product
 

@@ -41,10 +41,10 @@ def _require_real(op: str, a: Structure, values: Array) -> None:
 def aggregate(a: Structure, values: Array, rhs: Array, how: str) -> Array:
     """Return `A @ rhs` with the sum over each row's products replaced by `how`."""
     check_choice("matmul", "reduce", how, _REDUCTIONS)
-    context, (values, matrix) = a.context, _products.dense_operands("matmul", a, values, rhs, False)
     if how == "sum":
-        result = context.call(_primitives.matmul, values, matrix, a, False)
-    elif how == "mean":
+        return _products.matmul("matmul", a, values, rhs, False)
+    context, (values, matrix) = a.context, _products.dense_operands("matmul", a, values, rhs, False)
+    if how == "mean":
         # The sum may overflow half precision where the mean does not.
         sums = context.call(
             _primitives.matmul, _primitives.widened(context, values), _primitives.widened(context, matrix), a, False

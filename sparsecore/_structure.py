@@ -67,12 +67,11 @@ class Structure:
 
 
 def _cached(structure: Structure, derive: Callable[[Structure], Any]) -> Any:
-    results = structure.cache
-    if derive not in results:
+    if (result := structure.cache.get(derive)) is None:
         result = derive(structure)
         structure.context.synchronize(structure.device)
-        results.setdefault(derive, result)
-    return results[derive]
+        result = structure.cache.setdefault(derive, result)
+    return result
 
 
 def _moved(structure: Structure, device: Device) -> Structure | None:

@@ -17,6 +17,7 @@ from . import (
     _indexing,
     _multiply,
     _native,
+    _plans,
     _primitives,
     _products,
     _reductions,
@@ -398,6 +399,24 @@ class CsrTensor(Generic[B_co]):
     def is_canonical(self) -> bool:
         """Whether every row is sorted and free of duplicates."""
         return self._structure.cached(_structure.is_canonical)
+
+    @property
+    def plan_nbytes(self) -> int:
+        """The bytes in the plans that this pattern has cached, such as its transpose. Its tensors share them."""
+        return _plans.plan_bytes(self._structure)
+
+    def release_plans(self) -> None:
+        """Drop this pattern's cached plans. Each is built again when it is next needed.
+
+        Examples
+        --------
+        >>> A = sc.eye(3)
+        >>> _ = A.T
+        >>> A.release_plans()
+        >>> A.plan_nbytes
+        0
+        """
+        _plans.release(self._structure)
 
     @property
     def T(self) -> CsrTensor[B_co]:
@@ -913,7 +932,7 @@ class CsrTensor(Generic[B_co]):
     def __matmul__(self: CsrTensor[Any], other: Any) -> Any:
         if isinstance(other, CsrTensor):
             return self.sparse_matmul(other)
-        if hasattr(other, "axis_classes"):
+        if hasattr(type(other), "axis_classes"):
             return other.__rmatmul__(self)
         return _products.matmul("matmul", self._structure, self._values, other, False)
 

@@ -6,7 +6,7 @@ backend implements only those that it can do better.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from ._gradients import Unsaved, adjoint, reads, tangent
@@ -24,6 +24,8 @@ __all__ = [
     "NativeArrays",
     "NativeSparse",
     "Placement",
+    "PlainMatmul",
+    "Plans",
     "Primitive",
     "Softmax",
     "Sort",
@@ -173,6 +175,23 @@ class NativeSparse(Protocol[A]):
 
     def native_matrix(self, indptr: A, indices: A, values: A, shape: tuple[int, int], /) -> Any:
         """Return a native matrix that holds a copy of these canonical CSR arrays, outside autograd."""
+
+
+class PlainMatmul(Protocol[H_contra]):
+    """A short way for `A @ x`, where the frontend's own steps would outweigh a small product. Not for `Autodiff`."""
+
+    def csr_plain_matmul(self, handle: H_contra, values: Any, rhs: Any, /) -> Any:
+        """Return `A @ rhs` for a vector or a matrix, or else `NotImplemented`. Neither array has been checked."""
+
+
+class Plans(Protocol[H_contra]):
+    """For a backend that caches work on its handles, so that users can see and free that memory."""
+
+    def csr_held_arrays(self, handle: H_contra, /) -> Iterable[Any]:
+        """Yield, without copying, the handle's two index arrays and then every array of its plans."""
+
+    def csr_release_plans(self, handle: H_contra, /) -> None:
+        """Drop the plans. Other threads may be using them."""
 
 
 class Sort(Protocol[A, H_co]):

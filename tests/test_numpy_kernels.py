@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import DTYPES, assert_same, matrices, random_data, random_tensor, whole_numbers
+from support import DTYPES, assert_same, matrices, random_data, random_tensor, run_python, whole_numbers
 
 import sparsecore as sc
 
@@ -94,12 +94,75 @@ def test_every_width_up_to_several_passes(dtype):
 @pytest.mark.parametrize(
     ("shape", "nnz"), [((3000, 2500), 20_000), ((300, 1100), 50_000)], ids=["scattered", "much-read"]
 )
-def test_threaded_prefetching_and_packed_routes(shape, nnz, width):
+def test_threaded_and_prefetching_routes(shape, nnz, width):
     rng = np.random.default_rng(1)
     a = random_data(rng, shape, nnz, "float32")
     x = whole_numbers(rng, (shape[1], width + 1), "float32")[:, 1:]
     agree(sc.CsrTensor.matmul, a, x)
     agree(sc.CsrTensor.sampled_matmul, a, whole_numbers(rng, (shape[0], width), "float32"), x.T.copy())
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(64, "float32"), (80, "float32"), (24, "float64")])
+def test_a_result_that_is_streamed_past_the_cache(width, dtype):
+    rng = np.random.default_rng(1)
+    agree(sc.CsrTensor.matmul, random_data(rng, (45_000, 50), 9000, dtype), whole_numbers(rng, (50, width), dtype))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_vector_product_at_every_row_length(dtype):
+    rng, lengths = np.random.default_rng(0), [*range(42), 0, 9, 1]
+    values, x = whole_numbers(rng, sum(lengths), dtype), whole_numbers(rng, 50, dtype)
+    a = sc.CsrData(np.cumsum([0, *lengths]), rng.integers(0, 50, len(values)), values, (len(lengths), 50))
+    agree(sc.CsrTensor.matmul, a, x)
+
+
+@pytest.mark.parametrize("columns", [3000, 2**30, 2**31 - 1, 2**63 - 2])
+def test_sums_of_sorted_rows_of_any_length_and_width(columns):
+    rng = np.random.default_rng(0)
+
+    def sorted_rows(lengths):
+        rows = [np.sort(columns - 1 - rng.choice(3000, length, replace=False)) for length in lengths]
+        values = whole_numbers(rng, sum(lengths), "float32")
+        return sc.CsrData(np.cumsum([0, *lengths]), np.concatenate(rows), values, (len(lengths), columns))
+
+    a, b = (sorted_rows(rng.choice([0, 0, 1, 3, 8, 9, 40, 40, 1500], 90).tolist()) for _ in range(2))
+    agree(lambda a, b: a.add_scaled(b, 2, -1), a, b)
+
+
+@pytest.mark.parametrize("shape", [(60, 200), (60, 64), (60, 20_000)])
+def test_products_whose_rows_are_packed_into_words(shape):
+    rng = np.random.default_rng(0)
+    agree(sc.CsrTensor.sparse_matmul, random_data(rng, (200, 60), 700), random_data(rng, shape, 3000))
+
+
+def test_a_product_with_more_columns_than_three_levels_of_bitmap():
+    rng, columns = np.random.default_rng(0), 2**24 + 500
+    left, right = random_data(rng, (3, 50), 40, "float32"), random_data(rng, (50, columns), 400, "float32")
+    # With so many rows, the columns are not renumbered first.
+    indptr = np.pad(right.indptr, (0, columns // 4), mode="edge")
+    right = sc.CsrTensor.from_csr(
+        indptr, np.r_[columns - 1, right.indices[1:]], right.values, (len(indptr) - 1, columns)
+    )
+    left = sc.CsrTensor.from_csr(left.indptr, np.r_[0, left.indices[1:]], left.values, (3, right.shape[0]))
+    assert_same(left @ right, left.to_backend("scipy") @ right.to_backend("scipy"))
+
+
+def test_bounds_checking_covers_vector_accesses_when_it_is_on():
+    script = """
+        import numpy as np
+        from sparsecore_backends._cpu import launch, spmm, spmv
+        team, index, row = launch.Team(), np.zeros(9, np.int32), np.int32([0, 9])
+        for kernel, *operands in [
+            (spmv.spmv, index, np.ones(8), np.ones(1), np.ones(1)),
+            (spmv.spmv, index + 1, np.ones(9), np.ones(1), np.ones(1)),
+            (spmm.narrow_spmm(4), index, np.ones(9), np.ones((1, 8)), np.ones((1, 7))),
+        ]:
+            try:
+                team.run(kernel, 0, row, index[:1], row, *operands)
+            except IndexError:
+                print("caught")
+    """
+    assert run_python(script, NUMBA_BOUNDSCHECK="1").split() == ["caught"] * 3
 
 
 @pytest.mark.parametrize("columns", [900, 300_000, 2**40])
@@ -174,3 +237,13 @@ def test_results_larger_than_memory_are_refused():
     ):
         with pytest.raises(sc.SizeError, match="in all"):
             operation()
+
+
+def test_softmax_and_the_winners_of_max():
+    rng = np.random.default_rng(0)
+    a, x = random_data(rng, (300, 40), 9000, "float32"), whole_numbers(rng, (40, 9), "float32")
+    agree(lambda a, x: a.matmul(x, reduce="max"), a, x)
+    agree(lambda a, x: a.backend.csr_extreme_entries(*a.into_parts(), x, "min"), a, x)
+    tensors = [sc.CsrTensor.from_data(a, name).softmax() for name in ("numpy", "reference")]
+    results = [(t.values, t.backend.csr_softmax_derivative(t.handle, t.values, a.values)) for t in tensors]
+    np.testing.assert_allclose(*results, atol=1e-6)

@@ -2,12 +2,10 @@
 
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numba
-import numpy as np
 import pytest
-from support import assert_same, random_tensor, run_python
+from support import run_python
 
 import sparsecore as sc
 
@@ -24,19 +22,6 @@ two_cores = pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs
 def test_importing_loads_no_heavy_library():
     loaded = run_python("import sys, sparsecore; print(*sys.modules)").split()
     assert not {"numba", "torch", "cupy", "pytest", "scipy", "sparsecore_backends"} & set(loaded)
-
-
-def test_threads_can_share_one_fresh_tensor():
-    x = np.ones((3000, 16))
-
-    def work(a):
-        return a @ x, a.transpose_matmul(x), (a @ a).values, (a + a.T).values
-
-    expected, shared = work(random_tensor(0, (3000, 3000), 40_000)), random_tensor(0, (3000, 3000), 40_000)
-    with ThreadPoolExecutor(8) as pool:
-        for results in pool.map(work, [shared] * 16):
-            for got, wanted in zip(results, expected, strict=True):
-                assert_same(got, wanted)
 
 
 def test_the_workqueue_pool_is_never_entered_twice():

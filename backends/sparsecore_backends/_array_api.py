@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal
 
@@ -17,7 +18,7 @@ from sparsecore._values import default_float
 
 from ._arguments import ArgumentChecks
 from ._kernels import Kernels, Matrix, Summand
-from ._pattern import CsrHandle, Pattern
+from ._pattern import CsrHandle, Pattern, arrays_in
 
 A = TypeVar("A", default=Any)
 
@@ -98,6 +99,12 @@ class ArrayApiOps(ArgumentChecks[A, CsrHandle]):
     def csr_indices(self, handle: CsrHandle, /) -> tuple[A, A]:
         pattern = self._pattern(handle)
         return pattern.kernels.share(pattern.indptr), pattern.kernels.share(pattern.indices)
+
+    def csr_held_arrays(self, handle: CsrHandle, /) -> Iterator[Array]:
+        return arrays_in(self._pattern(handle))
+
+    def csr_release_plans(self, handle: CsrHandle, /) -> None:
+        self._pattern(handle).plans.clear()
 
     def csr_from_data(self, data: CsrData, device: Device, /) -> CsrHandle:
         values = self._values_of(data, device)

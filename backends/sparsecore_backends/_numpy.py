@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from sparsecore._typing import Device
 
+from ._cpu.dense_products import Product
 from ._cpu.kernels import CpuKernels
 from ._numpy_arrays import NumpyArrayOps
 from ._optional import OptionalOps
+from ._pattern import CsrHandle
 
 _KERNELS = CpuKernels()
+_MOST_FORMS = 64
 
 
 class NumpyBackend(NumpyArrayOps, OptionalOps[NDArray[Any]]):
@@ -28,3 +33,38 @@ class NumpyBackend(NumpyArrayOps, OptionalOps[NDArray[Any]]):
 
     def _kernels_on(self, device: Device) -> CpuKernels:
         return _KERNELS
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # A subclass's own product must not be bypassed.
+        if cls.csr_matmul is not NumpyBackend.csr_matmul and cls.csr_plain_matmul is NumpyBackend.csr_plain_matmul:
+            cls.csr_plain_matmul = None  # type: ignore[assignment, method-assign]
+
+    def csr_plain_matmul(self, handle: CsrHandle, values: Any, rhs: Any, /) -> Any:
+        pattern = handle.pattern
+        if type(rhs) is not np.ndarray or type(values) is not np.ndarray or not rhs.flags.aligned:
+            return NotImplemented
+        known = pattern.plan(_KERNELS.products)
+        form = rhs.dtype, rhs.shape, rhs.strides, values.dtype, values.shape, values.strides
+        if (product := known.get(form)) is None:
+            if len(known) > _MOST_FORMS:
+                known.clear()
+            product = known[form] = self._plain_product(handle, values, rhs)
+        return product(values, rhs) if values.flags.aligned else NotImplemented
+
+    def _plain_product(self, handle: CsrHandle, values: NDArray[Any], rhs: NDArray[Any]) -> Product:
+        """Choose the product for all operands of this form, which is declined unless it needs no more checks."""
+        pattern = self._pattern(handle)
+        if not (
+            values.dtype == rhs.dtype
+            and values.dtype in self._dtype_names
+            and (values.shape, values.strides) == ((pattern.nnz,), (values.itemsize,))
+            and rhs.ndim in (1, 2)
+            and (len(rhs), rhs.strides[-1]) == (pattern.shape[1], rhs.itemsize)
+            and rhs.shape[1:] not in ((0,), (1,))
+            and pattern.shape[0] * math.prod(rhs.shape[1:]) * rhs.itemsize <= self.total_memory("cpu")
+            and pattern.kernels is _KERNELS
+            and pattern.plan(_KERNELS.compacted) is None
+        ):
+            return lambda values, rhs: NotImplemented
+        return _KERNELS.product(pattern, rhs.dtype, rhs.shape[1:])

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from sparsecore._context import is_array
 from sparsecore._typing import Array, Shape
 
 if TYPE_CHECKING:
@@ -33,12 +34,24 @@ class Pattern:
         There is no lock for a fork to inherit: threads that race each build it, and agree on one.
         """
         key = build.__name__
-        if key not in self.plans:
+        try:
+            result: T = self.plans[key]
+        except KeyError:
             built = build(self)
             self.kernels.settle()
-            self.plans.setdefault(key, built)
-        result: T = self.plans[key]
+            result = self.plans.setdefault(key, built)
         return result
+
+
+def arrays_in(plan: Any) -> Iterator[Array]:
+    """Yield a pattern's index arrays and then those of its plans, at any depth."""
+    if isinstance(plan, Pattern):
+        plan = (plan.indptr, plan.indices, plan.plans)
+    if isinstance(plan, tuple | dict):
+        for part in tuple(plan.values()) if isinstance(plan, dict) else plan:
+            yield from arrays_in(part)
+    elif is_array(array := getattr(plan, "workspace", plan)):
+        yield array
 
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)

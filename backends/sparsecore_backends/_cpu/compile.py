@@ -37,8 +37,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def helper(function: F) -> F:
-    """Mark a function that kernels call."""
-    return cast("F", numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+    """Mark a function that kernels call. It cannot allocate, and so need not count references to its arrays."""
+    return cast("F", numba.njit(function, forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS))
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:

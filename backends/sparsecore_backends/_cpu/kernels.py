@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from sparsecore._typing import Array, Shape
 from .._kernels import Kernels, Matrix, Summand, damaged_plan
 from .._numpy_arrays import scatter_reduce
 from .._pattern import Pattern
-from . import aggregation, dense_products, movement, spgemm, spmm, transpose, union
+from . import addition, aggregation, dense_products, masked, movement, sorting, spgemm, spmv, union
 from .launch import Kernel, Team
 from .parts import Buffer
 
@@ -72,13 +72,13 @@ class CpuKernels(Kernels):
 
     def rows(self, pattern: Pattern) -> Buffer:
         rows: Buffer = np.empty_like(pattern.indices)
-        self.team.run(transpose.fill_rows, pattern.nnz + 8 * pattern.shape[0], pattern.indptr, rows)
+        self.team.run(sorting.fill_rows, pattern.nnz + 8 * pattern.shape[0], pattern.indptr, rows)
         return rows
 
     def is_canonical(self, pattern: Pattern) -> bool:
         found = np.zeros(1, np.int8)
         self.team.run(
-            union.find_disorder, pattern.nnz // 4 + 4 * pattern.shape[0], pattern.indptr, pattern.indices, found
+            sorting.find_disorder, pattern.nnz // 4 + 4 * pattern.shape[0], pattern.indptr, pattern.indices, found
         )
         return not found[0]
 
@@ -92,10 +92,10 @@ class CpuKernels(Kernels):
         # Each part has its own histogram, and together they must not outweigh the entries.
         parts = max(1, min(self.team.size(4 * count), count // max(1, size)))
         counts, indptr = np.zeros(parts * size, dtype), np.empty(size + 1, dtype)
-        self.team.run(transpose.count_keys, 2 * count, keys, counts, parts=parts)
-        self.team.run(transpose.place_keys, 0, parts, counts, indptr)
+        self.team.run(sorting.count_keys, 2 * count, keys, counts, parts=parts)
+        self.team.run(sorting.place_keys, 0, parts, counts, indptr)
         sorted_payload, order = np.empty(count, dtype), np.empty(count, dtype)
-        self.team.run(transpose.scatter_by_key, 4 * count, keys, payload, counts, sorted_payload, order, parts=parts)
+        self.team.run(sorting.scatter_by_key, 4 * count, keys, payload, counts, sorted_payload, order, parts=parts)
         return indptr, sorted_payload, order
 
     def merge_coordinates(self, rows: Buffer, columns: Buffer, shape: Shape) -> Merge:
@@ -112,16 +112,13 @@ class CpuKernels(Kernels):
         if self.is_canonical(Pattern(self, indptr, columns, shape)):
             return Merge(indptr, columns, order, None)
         slots = np.empty(count, dtype)
-        self.team.run(union.merge_duplicates, 0, indptr, columns, slots)
+        self.team.run(sorting.merge_duplicates, 0, indptr, columns, slots)
         return Merge(indptr, columns[: indptr[-1]].copy(), order, slots)
 
     def row_schedule(self, pattern: Pattern) -> tuple[Buffer, Buffer]:
         """Return the order in which products visit the rows, after the running cost of that order."""
-        indptr = pattern.indptr
-        order = np.empty(pattern.shape[0], indptr.dtype)
-        self.team.run(spmm.order_rows, 8 * len(order), indptr, order)
-        costs = np.zeros_like(indptr)
-        np.cumsum(np.diff(indptr).take(order), out=costs[1:])
+        order, costs = np.empty(pattern.shape[0], pattern.indptr.dtype), np.zeros_like(pattern.indptr)
+        self.team.run(spmv.order_rows, 8 * len(order), pattern.indptr, order, costs)
         return costs, order
 
     def is_scattered(self, pattern: Pattern) -> bool:
@@ -133,37 +130,37 @@ class CpuKernels(Kernels):
 
     # Sums
 
+    def union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer]:
+        # The merge finds out for itself whether the operands are canonical, which most are.
+        name = self.is_canonical.__name__
+        if left.plans.get(name, True) and right.plans.get(name, True) and (found := self._merge(left, right)):
+            left.plans[name] = right.plans[name] = True
+            return found
+        return super().union(left, right)
+
     def _union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer]:
+        return cast("tuple[Pattern, Buffer, Buffer]", self._merge(left, right))
+
+    def _merge(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer] | None:
         most, run = left.nnz + right.nnz, self.team.run
         dtype, work = index_dtype(np, left.shape, most), 4 * most + 16 * left.shape[0]
-        costs, parts = np.add(left.indptr, right.indptr, dtype=dtype), self.team.size(work)
-        indptr, merged = np.zeros(len(costs), dtype), np.empty(most, dtype)
+        operands = [array.astype(dtype, copy=False) for p in (left, right) for array in (p.indptr, p.indices)]
+        costs, parts, shift = operands[0] + operands[2], self.team.size(work), left.shape[1].bit_length()
+        indptr, merged, starts = np.zeros(len(costs), dtype), np.empty(most, dtype), np.zeros(parts + 1, np.intp)
         slots = np.empty(left.nnz, dtype), np.empty(right.nnz, dtype)
-        operands = left.indptr, left.indices, right.indptr, right.indices
-        run(union.merge_rows, work, costs, *operands, indptr[1:], merged, *slots, parts=parts)
-        starts = np.zeros(parts + 1, np.intp)
-        run(union.measure_parts, 0, costs, indptr[1:], starts[1:], parts=parts)
-        indices = np.empty(_running_total(starts)[-1], dtype)
-        run(
-            union.close_gaps,
-            most,
-            costs,
-            starts,
-            left.indptr,
-            right.indptr,
-            merged,
-            indptr,
-            indices,
-            *slots,
-            parts=parts,
-        )
+        run(union.merge_rows, work, shift, costs, *operands, indptr[1:], merged, *slots, starts[1:], parts=parts)
+        if union.DISORDERED in (sizes := starts.tolist()):
+            return None
+        indices, starts = np.empty(sum(sizes), dtype), starts.cumsum()
+        run(union.close_gaps, most, costs, starts, *operands[::2], merged, indptr, indices, *slots, parts=parts)
         return self.canonical_pattern(indptr, indices, left.shape), *slots
 
     def add(self, output: Pattern, left: Summand, right: Summand) -> Buffer:
         out, damaged = np.empty(output.nnz, left.values.dtype), np.zeros(1, np.int8)
         self.team.run(
-            union.planned_add,
+            addition.planned_add,
             2 * (left.pattern.nnz + right.pattern.nnz),
+            out.dtype.kind == "f" and left.pattern.plan(self.is_canonical) and right.pattern.plan(self.is_canonical),
             output.indptr,
             *(left.pattern.indptr, left.slots, left.values),
             *(right.pattern.indptr, right.slots, right.values),
@@ -178,7 +175,25 @@ class CpuKernels(Kernels):
     # Sparse times dense
 
     def _matmul(self, pattern: Pattern, rhs: Buffer, values: Buffer) -> Buffer:
-        return dense_products.matmul(self, pattern, values, rhs)
+        if rhs.shape[1] == 1:
+            return self.product(pattern, rhs.dtype, ())(values, np.ascontiguousarray(rhs[:, 0]))[:, None]
+        return self.product(pattern, rhs.dtype, rhs.shape[1:])(values, rhs)
+
+    def products(self, pattern: Pattern) -> dict[object, dense_products.Product]:
+        return {}
+
+    def product(
+        self, pattern: Pattern, dtype: np.dtype[Any], width: tuple[int, ...], op: str = "sum"
+    ) -> dense_products.Product:
+        """Return the product with a matrix of shape `(N, *width)` or a vector, with its choices made once."""
+        known, key = pattern.plan(self.products), (dtype, width, op)
+        if (found := known.get(key)) is None:
+            found = known[key] = (
+                dense_products.matrix_product(self, pattern, dtype, width[0], op)
+                if width
+                else dense_products.vector_product(self, pattern, dtype)
+            )
+        return found
 
     def _sampled_matmul(self, pattern: Pattern, rhs_t: Buffer, lhs: Buffer) -> Buffer:
         return dense_products.sampled_matmul(self, pattern, lhs, rhs_t)
@@ -206,7 +221,7 @@ class CpuKernels(Kernels):
         if rhs.shape[1] == 0:
             return np.empty((pattern.shape[0], 0), values.dtype)
         pattern, rhs = self._with_rows_of(pattern, rhs)
-        return dense_products.matmul(self, pattern, values, rhs, op)
+        return self.product(pattern, rhs.dtype, rhs.shape[1:], op)(values, rhs)
 
     def winners(self, pattern: Pattern, values: Buffer, rhs: Buffer, op: str) -> Buffer:
         pattern, rhs = self._with_rows_of(pattern, rhs)
@@ -231,20 +246,30 @@ class CpuKernels(Kernels):
 
     # Sparse times sparse
 
-    def _run_with_buffer(self, kernel: Kernel, costs: Buffer, columns: int, *arguments: Buffer) -> None:
+    def _run_with_buffer(self, kernel: Kernel, costs: Buffer, columns: int, *arguments: Any) -> None:
         """Run a kernel whose parts each clear a buffer of `columns`, in few enough parts to afford that."""
         work = int(costs[-1]) + 8 * len(costs)
         threads = self.team.size(work)
         parts = 1 if threads == 1 else max(1, min(8 * threads, work // (columns + 20_000)))
         self.team.run(kernel, work, costs, columns, *arguments, parts=parts)
 
+    def _product_operands(self, left: Pattern, right: Pattern, terms: int) -> tuple[Any, ...]:
+        """Pack the right operand, unless its rows are read too seldom for that to pay."""
+        pays = terms >= 8 * right.nnz
+        sizes = (right.shape[0], right.nnz) if pays else (0, 0)
+        packed = *(np.empty(size, right.indices.dtype) for size in sizes), np.empty(sizes[1], np.uint64)
+        if pays:
+            self.team.run(spgemm.pack_rows, 2 * right.nnz, right.indptr, right.indices, *packed)
+        crowd = 1 + right.shape[1] // 64 if pays else terms + 1
+        return crowd, left.indptr, left.indices, right.indptr, right.indices, *packed
+
     def _product_pattern(self, left: Pattern, right: Pattern) -> tuple[Buffer, Buffer]:
         rows, columns = left.shape[0], right.shape[1]
-        operands = left.indptr, left.indices, right.indptr, right.indices
         costs, lengths = np.zeros(rows + 1, np.int64), np.zeros(rows + 1, np.int64)
-        self.team.run(spgemm.count_terms, 2 * left.nnz, *operands[:3], costs[1:], lengths[1:])
+        self.team.run(spgemm.count_terms, 2 * left.nnz, left.indptr, left.indices, right.indptr, costs[1:], lengths[1:])
         self.require_product(int(lengths.sum()), left)
-        self._run_with_buffer(spgemm.count_columns, _running_total(costs), columns, *operands, lengths[1:])
+        operands = self._product_operands(left, right, int(_running_total(costs)[-1]))
+        self._run_with_buffer(spgemm.count_columns, costs, columns, *operands, lengths[1:])
         nnz = int(_running_total(lengths)[-1])
         self.require_product(nnz, left, exact=True)
         dtype = index_dtype(np, (rows, columns), nnz)
@@ -255,7 +280,7 @@ class CpuKernels(Kernels):
     def _masked_product(self, mask: Pattern, left: Matrix, right: Matrix) -> Buffer:
         costs, out = np.zeros(mask.shape[0] + 1, np.int64), np.empty(mask.nnz, left.values.dtype)
         a, b = left.pattern, right.pattern
-        self.team.run(spgemm.masked_costs, 2 * a.nnz, mask.indptr, a.indptr, a.indices, b.indptr, costs[1:])
+        self.team.run(masked.masked_costs, 2 * a.nnz, mask.indptr, a.indptr, a.indices, b.indptr, costs[1:])
         operands = (mask.indptr, mask.indices, a.indptr, a.indices, left.values, b.indptr, b.indices, right.values)
-        self._run_with_buffer(spgemm.masked_product, _running_total(costs), mask.shape[1], *operands, out)
+        self._run_with_buffer(masked.masked_product, _running_total(costs), mask.shape[1], *operands, out)
         return out

@@ -58,21 +58,24 @@ class Team:
 
     def run(self, kernel: Kernel, work: int, *arguments: Any, parts: int = 0) -> None:
         """Run `kernel(part, parts, *arguments)` for every part. By default `parts` follows the work."""
-        compiled, threads = kernel.compiled(arguments), self.size(work)
-        if threads > 1 and _pool_in_use.acquire(blocking=False):
+        self.launch(kernel.compiled(arguments), work, arguments, parts)
+
+    def launch(self, compiled: Callable[..., int], work: int, arguments: tuple[Any, ...], parts: int = 0) -> None:
+        """Like `run`, for a kernel that is compiled for exactly these types."""
+        if work >= 2 * _STEPS_PER_THREAD and (threads := self.size(work)) > 1 and _pool_in_use.acquire(False):
             try:
-                pool = _pool()
-                threads = threads if work >= pool.least_work else 1
+                functions, least_work = _pool()
+                threads = threads if work >= least_work else 1
                 parts = parts or threads * min(_PARTS_PER_THREAD, 1 + work // (threads * _STEPS_PER_PART))
-                failed = compiled(pool.functions, threads, parts, arguments)
+                failed = compiled(functions, threads, parts, arguments)
             finally:
                 _pool_in_use.release()
         else:
             failed = compiled(_NO_POOL, 1, parts or 1, arguments)
         if failed:
             if numba.config.BOUNDSCHECK:
-                raise IndexError(f"The {kernel.body.__name__} kernel went out of bounds.")
-            raise MemoryError(f"The {kernel.body.__name__} kernel could not allocate its workspace.")
+                raise IndexError("A kernel went out of bounds.")
+            raise MemoryError("A kernel could not allocate its workspace.")
 
 
 class Kernel:

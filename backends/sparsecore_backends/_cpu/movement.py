@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from . import simd
 from .launch import kernel
 from .parts import Buffer, even_share, row_share, row_span, unsigned
 
@@ -27,17 +26,6 @@ def copy_tiles(part: int, parts: int, source: Buffer, out: Buffer) -> None:
         for column in range(unsigned(out.shape[1])):
             for row in range(unsigned(top), bottom):
                 out[row, column] = source[row, column]
-
-
-@kernel(outputs=1)
-def copy_rows(part: int, parts: int, source: Buffer, out: Buffer) -> None:
-    """Copy a matrix of at least four columns, whose rows are contiguous."""
-    first, last = even_share(out.shape[0], part, parts)
-    final = out.shape[1] - 4
-    for row in range(first, last):
-        for column in range(0, final, 4):
-            simd.store(out, row, column, simd.load(source, row, column, 4))
-        simd.store(out, row, final, simd.load(source, row, final, 4))
 
 
 @kernel(outputs=1)

@@ -39,6 +39,7 @@ def sddmm(lanes: int, ragged: bool) -> Kernel:
                         later = indices[min(entry + unsigned(ahead), final)]
                         simd.prefetch(rhs_t, later, low_at, lanes)
                         simd.prefetch(rhs_t, later, high_at, lanes)
+                        simd.prefetch(rhs_t, later, end - 1, 1)
                     x, y = (
                         simd.load(rhs_t, indices[entry], low_at, lanes),
                         simd.load(rhs_t, indices[entry], high_at, lanes),

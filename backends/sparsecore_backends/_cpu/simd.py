@@ -6,6 +6,7 @@ A complex vector holds interleaved real and imaginary parts, as memory does.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -40,22 +41,26 @@ def _pick(builder: Any, vector: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_I32, len(picks)), picks))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
-    """Point at `array[row, column : column + lanes]`, given as the first three arguments."""
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    row, column = (context.cast(builder, args[at], signature.args[at], types.intp) for at in (1, 2))
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, position: list[Any], lanes: int) -> Any:
+    """Point at the first of `lanes` elements along the last axis. The position has one word for each axis."""
+    array, (*row, column) = context.make_array(kind)(context, builder, array), position
     if context.enable_boundscheck:
-        rows, columns = cgutils.unpack_tuple(builder, array.shape)
-        for index, size in (
-            (row, rows),
-            (column, columns),
-            (builder.add(column, column.type(vector.lanes - 1)), columns),
+        sizes = cgutils.unpack_tuple(builder, array.shape)
+        for index, size in zip(
+            (*position, builder.add(column, column.type(lanes - 1))), (*sizes, sizes[-1]), strict=True
         ):
             cgutils.do_boundscheck(context, builder, index, size)
-    start = builder.gep(
-        builder.bitcast(array.data, cgutils.voidptr_t), [builder.mul(row, builder.extract_value(array.strides, 0))]
-    )
-    first = builder.gep(builder.bitcast(start, array.data.type), [column])
+    start = builder.bitcast(array.data, cgutils.voidptr_t)
+    if row:
+        start = builder.gep(start, [builder.mul(row[0], builder.extract_value(array.strides, 0))])
+    return builder.gep(builder.bitcast(start, array.data.type), [column])
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    """Point at a vector, given as the first arguments: a matrix, row and column, or a flat array and position."""
+    kind = signature.args[0]
+    position = [context.cast(builder, args[at], signature.args[at], types.intp) for at in range(1, 1 + kind.ndim)]
+    first = _pointer(context, builder, kind, args[0], position, vector.lanes)
     return builder.bitcast(first, context.get_value_type(vector).as_pointer())
 
 
@@ -81,6 +86,72 @@ def load(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def load_flat(_: Any, array: Any, start: Any, lanes: Any) -> Any:
+    vector = Vector(array.dtype, _lanes(lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, vector), align=1)
+
+    return vector(array, start, lanes), emit
+
+
+@intrinsic
+def places(_: Any, indices: Any, start: Any, count: Any) -> Any:
+    """Return `count` indices as a tuple of unsigned words.
+
+    Loops that scatter fetch their indices this way, ahead of their stores. Where the CPU may not let a load pass
+    a store to an unknown address, as on many virtual machines, each store otherwise holds up the next index.
+    """
+    length, word, width = _lanes(count), cgutils.intp_t, indices.dtype.bitwidth
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = _pointer(
+            context, builder, indices, args[0], [context.cast(builder, args[1], start, types.intp)], length
+        )
+        words, found = builder.bitcast(first, word.as_pointer()), []
+        # Loads are the scarce resource, so one fetches a whole word of indices.
+        for at, shift in (divmod(lane * width, word.width) for lane in range(length)):
+            packed = builder.load(builder.gep(words, [word(at)]), align=1)
+            found.append(builder.and_(builder.lshr(packed, word(shift)), word(2**width - 1)))
+        return cgutils.pack_array(builder, found)
+
+    return types.UniTuple(types.uintp, length)(indices, start, count), emit
+
+
+@intrinsic
+def gather(_: Any, array: Any, at: Any) -> Any:
+    """Return the elements at a tuple of places. Plain loads beat the gather instruction on most CPUs."""
+    vector = Vector(array.dtype, at.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = ir.Constant(context.get_value_type(vector), None)
+        numbers: list[Any] = []
+        for place in cgutils.unpack_tuple(builder, args[1]):
+            element = builder.load(_pointer(context, builder, array, args[0], [place], 1))
+            numbers += cgutils.unpack_tuple(builder, element, 2) if vector.is_complex else [element]
+        for lane, number in enumerate(numbers):
+            result = builder.insert_element(result, number, _I32(lane))
+        return result
+
+    return vector(array, at), emit
+
+
+@intrinsic
+def scatter(_: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Store the lanes at a tuple of places, in order."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = vector.reals // vector.lanes
+        for lane, place in enumerate(cgutils.unpack_tuple(builder, args[1])):
+            numbers = [builder.extract_element(args[2], _I32(lane * parts + part)) for part in range(parts)]
+            element = cgutils.make_anonymous_struct(builder, numbers) if vector.is_complex else numbers[0]
+            builder.store(element, _pointer(context, builder, array, args[0], [place], 1))
+        return context.get_dummy_value()
+
+    return types.void(array, at, vector), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[3], _address(context, builder, signature, args, vector), align=1)
@@ -90,19 +161,53 @@ def store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """Start fetching the cache lines of what `load` would read."""
-    vector = Vector(array.dtype, _lanes(lanes))
-
+def store_flat(_: Any, array: Any, start: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = builder.bitcast(_address(context, builder, signature, args, vector), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in range(0, vector.lanes * vector.dtype.bitwidth // 8, 64):
-            builder.call(fetch, [builder.gep(start, [_I32(offset)]), _I32(0), _I32(3), _I32(1)])
+        builder.store(args[2], _address(context, builder, signature, args, vector), align=1)
         return context.get_dummy_value()
 
-    return types.void(array, row, column, lanes), emit
+    return types.void(array, start, vector), emit
+
+
+@intrinsic
+def stream(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Store whole, aligned cache lines past the cache, which saves reading them first. End with `fence`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = builder.store(args[3], _address(context, builder, signature, args, vector), align=64)
+        stored.set_metadata("nontemporal", builder.module.add_metadata([_I32(1)]))
+        return context.get_dummy_value()
+
+    return types.void(array, row, column, vector), emit
+
+
+@intrinsic
+def fence(_: Any) -> Any:
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        builder.fence("seq_cst")
+        return context.get_dummy_value()
+
+    return types.void(), emit
+
+
+def _emit_prefetch(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    start = builder.bitcast(_address(context, builder, signature, args, vector), cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+    fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for offset in range(0, vector.lanes * vector.dtype.bitwidth // 8, 64):
+        builder.call(fetch, [builder.gep(start, [_I32(offset)]), _I32(0), _I32(3), _I32(1)])
+    return context.get_dummy_value()
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """Start fetching the cache lines of what `load` would read."""
+    return types.void(array, row, column, lanes), partial(_emit_prefetch, vector=Vector(array.dtype, _lanes(lanes)))
+
+
+@intrinsic
+def prefetch_flat(_: Any, array: Any, place: Any) -> Any:
+    return types.void(array, place), partial(_emit_prefetch, vector=Vector(array.dtype, 1))
 
 
 @intrinsic
@@ -162,7 +267,20 @@ multiply_max, multiply_min = _multiply_extreme(">"), _multiply_extreme("<")
 
 @intrinsic
 def add(_: Any, first: Any, second: Any) -> Any:
-    return first(first, first), lambda context, builder, _, args: builder.fadd(*args)
+    name = "add" if isinstance(first.dtype, types.Integer) else "fadd"
+    return first(first, first), lambda context, builder, _, args: getattr(builder, name)(*args)
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.intp(types.uint64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def multiply(_: Any, first: Any, second: Any) -> Any:
+    return first(first, first), lambda context, builder, _, args: _emit_multiply_add(
+        builder, first.is_complex, args[0], args[1], None
+    )
 
 
 @intrinsic
@@ -179,6 +297,19 @@ def clear_below(_: Any, count: Any, vector: Any) -> Any:
     return vector(types.intp, vector), emit
 
 
+def _emit_total(builder: Any, is_complex: bool, vector: Any) -> Any:
+    while (count := vector.type.count // 2) >= 1 + is_complex:
+        vector = builder.fadd(*(_pick(builder, vector, list(range(start, start + count))) for start in (0, count)))
+    parts = [builder.extract_element(vector, _I32(at)) for at in range(vector.type.count)]
+    return cgutils.make_anonymous_struct(builder, parts) if is_complex else parts[0]
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """Return the sum of the lanes, added up in a fixed order."""
+    return vector.dtype(vector), lambda context, builder, _, args: _emit_total(builder, vector.is_complex, args[0])
+
+
 @intrinsic
 def dot(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """Return `sum(a * b + c * d)`, added up in a fixed order."""
@@ -192,11 +323,6 @@ def dot(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
                 x, y = (_pick(builder, factor, list(range(start, start + count))) for factor in pair)
                 total = _emit_multiply_add(builder, a.is_complex, x, y, total)
             chains.append(total)
-        total = builder.fadd(*chains)
-        while count > a.reals // a.lanes:
-            count //= 2
-            total = builder.fadd(*(_pick(builder, total, list(range(start, start + count))) for start in (0, count)))
-        parts = [builder.extract_element(total, _I32(at)) for at in range(count)]
-        return cgutils.make_anonymous_struct(builder, parts) if a.is_complex else parts[0]
+        return _emit_total(builder, a.is_complex, builder.fadd(*chains))
 
     return a.dtype(a, a, a, a), emit

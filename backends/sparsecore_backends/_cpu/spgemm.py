@@ -1,4 +1,8 @@
-"""Sparse times sparse, row by row, for canonical operands whose columns fit a dense buffer."""
+"""The pattern of a sparse product, row by row, for canonical operands whose columns fit a bitmap.
+
+A row with at least `crowd` terms sweeps the whole bitmap, and reads the right operand packed into 64-bit words of
+columns, where neighbouring entries cost one step.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +11,32 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from . import simd
 from .compile import helper
 from .launch import kernel
 from .parts import Buffer, row_share, row_span, unsigned
 
-# A binary search costs about this many steps of a plain walk.
-_SEARCH_COST = 24
+
+@helper
+def _bit(position: Any) -> Any:
+    return np.uint64(1) << (position & np.uint64(63))
+
+
+@kernel(outputs=3)
+def pack_rows(
+    part: int, parts: int, indptr: Buffer, indices: Buffer, ends: Buffer, words: Buffer, bits: Buffer
+) -> None:
+    """Give each row the numbers and the bits of its words, from where its entries start up to `ends[row]`."""
+    first, last = row_share(indptr, part, parts)
+    for row in range(first, last):
+        start, stop = row_span(indptr, row)
+        end, previous, held = start, unsigned(-1), np.uint64(0)
+        for entry in range(start, stop):
+            column = unsigned(indices[entry])
+            fresh = unsigned(column >> np.uint64(6) != previous)
+            end, previous, held = end + fresh, column >> np.uint64(6), held & (fresh - unsigned(1)) | _bit(column)
+            words[end - unsigned(1)], bits[end - unsigned(1)] = previous, held
+        ends[row] = end
 
 
 @kernel(outputs=2)
@@ -37,37 +61,70 @@ def count_terms(
         terms[row], longest[row] = total, most
 
 
+@helper
+def _mark_words(leaves: Buffer, feeders: Buffer, start: Any, stop: Any, packed: Any) -> None:
+    starts, ends, words, bits = packed
+    for entry in range(start, stop):
+        feeder = unsigned(feeders[entry])
+        for term in range(unsigned(starts[feeder]), unsigned(ends[feeder])):
+            leaves[unsigned(words[term])] |= bits[term]
+
+
 @kernel(outputs=1)
 def count_columns(
     part: int,
     parts: int,
     costs: Buffer,
     columns: int,
+    crowd: int,
     left_indptr: Buffer,
     left_indices: Buffer,
     right_indptr: Buffer,
     right_indices: Buffer,
+    ends: Buffer,
+    words: Buffer,
+    bits: Buffer,
     lengths: Buffer,
 ) -> None:
     """`lengths` holds each row's longest feeding row, which is the answer when there is only one."""
     first, last = row_share(costs, part, parts)
-    seen_in = np.zeros(columns, left_indptr.dtype)
+    seen_in, leaves = np.zeros(columns, left_indptr.dtype), np.zeros((columns >> 6) + 1, np.uint64)
     for row in range(first, last):
         start, stop = row_span(left_indptr, row)
-        if stop - start > 1:
-            stamp, count = left_indptr.dtype.type(row + unsigned(1)), 0
+        if stop - start < 2:
+            continue
+        stamp, count = left_indptr.dtype.type(row + unsigned(1)), 0
+        if costs[row + unsigned(1)] - costs[row] >= crowd:
+            _mark_words(leaves, left_indices, start, stop, (right_indptr, ends, words, bits))
+            for leaf in range(unsigned(len(leaves))):
+                count += simd.count_bits(leaves[leaf])
+                leaves[leaf] = 0
+        else:
             for entry in range(start, stop):
                 begin, end = row_span(right_indptr, left_indices[entry])
                 for term in range(begin, end):
                     column = unsigned(right_indices[term])
                     count += seen_in[column] != stamp
                     seen_in[column] = stamp
-            lengths[row] = count
+        lengths[row] = count
 
 
 @helper
-def _bit(position: Any) -> Any:
-    return np.uint64(1) << (position & np.uint64(63))
+def _drain(leaves: Buffer, leaf: Any, indices: Buffer, slot: Any, limit: Any) -> Any:
+    """Write out a word's columns and clear it. Up to `limit`, what follows them may be overwritten."""
+    held, leaves[leaf] = leaves[leaf], 0
+    base, end, one = leaf << np.uint64(6), slot + unsigned(simd.count_bits(held)), np.uint64(1)
+    # Four at a time, even if there are none, so that the loop's length is easier to predict.
+    while slot + unsigned(4) <= limit:
+        for _ in range(4):
+            indices[slot] = base + trailing_zeros(held)
+            held, slot = held & (held - one), slot + one
+        if slot >= end:
+            break
+    while slot < end:
+        indices[slot] = base + trailing_zeros(held)
+        held, slot = held & (held - one), slot + one
+    return end
 
 
 @kernel(outputs=1)
@@ -76,10 +133,14 @@ def fill_columns(
     parts: int,
     costs: Buffer,
     columns: int,
+    crowd: int,
     left_indptr: Buffer,
     left_indices: Buffer,
     right_indptr: Buffer,
     right_indices: Buffer,
+    ends: Buffer,
+    words: Buffer,
+    bits: Buffer,
     indptr: Buffer,
     indices: Buffer,
 ) -> None:
@@ -88,126 +149,45 @@ def fill_columns(
     A bit of each level stands for a word of the level below, so an empty stretch costs almost nothing.
     """
     first, last = row_share(costs, part, parts)
-    leaves = np.zeros((columns >> 6) + 1, np.uint64)
-    branches = np.zeros((columns >> 12) + 1, np.uint64)
-    roots = np.zeros((columns >> 18) + 1, np.uint64)
-    one, six, none = np.uint64(1), np.uint64(6), np.uint64(0)
+    leaves, branches = np.zeros((columns >> 6) + 1, np.uint64), np.zeros((columns >> 12) + 1, np.uint64)
+    limbs, roots = np.zeros((columns >> 18) + 1, np.uint64), np.zeros((columns >> 24) + 1, np.uint64)
+    one, six, none, limit = np.uint64(1), np.uint64(6), np.uint64(0), unsigned(indptr[last])
     for row in range(first, last):
         start, stop = row_span(left_indptr, row)
         slot, slot_stop = row_span(indptr, row)
-        # A full row has too few empty words to be worth skipping: then only the leaves are marked.
-        crowded = 2 * np.intp(slot_stop - slot) >= len(leaves)
-        for entry in range(start, stop):
-            begin, end = row_span(right_indptr, left_indices[entry])
-            if end - begin == slot_stop - slot:
-                for term in range(begin, end):
-                    indices[slot + term - begin] = right_indices[term]
-                start = stop
-                break
-        if start == stop:
+        if slot_stop - slot == unsigned(columns) or slot_stop == slot:
+            for column in range(slot_stop - slot):
+                indices[slot + column] = column
             continue
-        for entry in range(start, stop):
-            begin, end = row_span(right_indptr, left_indices[entry])
-            if crowded:
-                for term in range(begin, end):
-                    column = unsigned(right_indices[term])
-                    leaves[column >> six] |= _bit(column)
-            else:
-                for term in range(begin, end):
-                    column = unsigned(right_indices[term])
-                    leaf = column >> six
-                    branch = leaf >> six
-                    leaves[leaf] |= _bit(column)
-                    branches[branch] |= _bit(leaf)
-                    roots[branch >> six] |= _bit(branch)
-        if crowded:
+        if stop - start == 1:
+            begin = unsigned(right_indptr[unsigned(left_indices[start])])
+            for term in range(slot_stop - slot):
+                indices[slot + term] = right_indices[begin + term]
+            continue
+        if costs[row + one] - costs[row] >= crowd:
+            _mark_words(leaves, left_indices, start, stop, (right_indptr, ends, words, bits))
             for leaf in range(unsigned(len(leaves))):
-                slot = _drain(leaves, leaf, indices, slot)
+                slot = _drain(leaves, leaf, indices, slot, limit)
             continue
+        for entry in range(start, stop):
+            begin, end = row_span(right_indptr, left_indices[entry])
+            for term in range(begin, end):
+                column = unsigned(right_indices[term])
+                leaf, branch = column >> six, column >> six >> six
+                leaves[leaf] |= _bit(column)
+                branches[branch] |= _bit(leaf)
+                limbs[branch >> six] |= _bit(branch)
+                if len(limbs) > 1:
+                    roots[branch >> six >> six] |= _bit(branch >> six)
+        roots[0] |= one
         for root in range(unsigned(len(roots))):
-            above, roots[root] = roots[root], none
-            while above:
-                branch = (root << six) + trailing_zeros(above)
-                above &= above - one
-                below, branches[branch] = branches[branch], none
-                while below:
-                    slot = _drain(leaves, (branch << six) + trailing_zeros(below), indices, slot)
-                    below &= below - one
-
-
-@helper
-def _drain(leaves: Buffer, leaf: Any, indices: Buffer, slot: Any) -> Any:
-    bits, leaves[leaf] = leaves[leaf], 0
-    while bits:
-        indices[slot] = (leaf << np.uint64(6)) + trailing_zeros(bits)
-        bits &= bits - np.uint64(1)
-        slot += unsigned(1)
-    return slot
-
-
-@kernel(outputs=1)
-def masked_costs(
-    part: int,
-    parts: int,
-    mask_indptr: Buffer,
-    left_indptr: Buffer,
-    left_indices: Buffer,
-    right_indptr: Buffer,
-    costs: Buffer,
-) -> None:
-    first, last = row_share(left_indptr, part, parts)
-    for row in range(first, last):
-        start, stop = row_span(left_indptr, row)
-        wanted = np.intp(mask_indptr[row + unsigned(1)] - mask_indptr[row])
-        total = 2 * wanted
-        for entry in range(start, stop):
-            begin, end = row_span(right_indptr, left_indices[entry])
-            total += 4 + min(np.intp(end - begin), _SEARCH_COST * wanted)
-        costs[row] = total
-
-
-@kernel(outputs=1)
-def masked_product(
-    part: int,
-    parts: int,
-    costs: Buffer,
-    columns: int,
-    mask_indptr: Buffer,
-    mask_indices: Buffer,
-    left_indptr: Buffer,
-    left_indices: Buffer,
-    left_values: Buffer,
-    right_indptr: Buffer,
-    right_indices: Buffer,
-    right_values: Buffer,
-    out: Buffer,
-) -> None:
-    """Add every term of a row into a dense buffer with no test, and read back the mask's columns.
-
-    Other columns collect rubbish, which is cleared before anyone reads them. A row of `right` that is
-    far longer than the mask's is searched instead, which keeps hubs from costing quadratic time.
-    """
-    first, last = row_share(costs, part, parts)
-    sums, one = np.zeros(columns, out.dtype), unsigned(1)
-    for row in range(first, last):
-        mask_start, mask_stop = row_span(mask_indptr, row)
-        for slot in range(mask_start, mask_stop):
-            sums[unsigned(mask_indices[slot])] = 0
-        start, stop = row_span(left_indptr, row)
-        for entry in range(start, stop):
-            begin, end = row_span(right_indptr, left_indices[entry])
-            scale = left_values[entry]
-            if end - begin <= unsigned(_SEARCH_COST) * (mask_stop - mask_start):
-                for term in range(begin, end):
-                    sums[unsigned(right_indices[term])] += scale * right_values[term]
-                continue
-            for slot in range(mask_start, mask_stop):
-                column, term, span = mask_indices[slot], begin, end - begin
-                while span > one:
-                    half = span >> one
-                    term += half * unsigned(right_indices[term + half] <= column)
-                    span -= half
-                if right_indices[term] == column:
-                    sums[unsigned(column)] += scale * right_values[term]
-        for slot in range(mask_start, mask_stop):
-            out[slot] = sums[unsigned(mask_indices[slot])]
+            top, roots[root] = roots[root], none
+            while top:
+                limb, top = (root << six) + trailing_zeros(top), top & (top - one)
+                above, limbs[limb] = limbs[limb], none
+                while above:
+                    branch, above = (limb << six) + trailing_zeros(above), above & (above - one)
+                    below, branches[branch] = branches[branch], none
+                    while below:
+                        slot = _drain(leaves, (branch << six) + trailing_zeros(below), indices, slot, limit)
+                        below &= below - one

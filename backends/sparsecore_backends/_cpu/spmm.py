@@ -14,68 +14,7 @@ import numpy as np
 from . import simd
 from .compile import helper
 from .launch import Kernel, kernel
-from .parts import Buffer, even_share, row_share, row_span, unsigned
-
-BLOCK_ROWS = 1024
-_LONG_ROW = 64
-
-
-@kernel(outputs=1)
-def order_rows(part: int, parts: int, indptr: Buffer, order: Buffer) -> None:
-    """Sort each block of rows by length.
-
-    Taken in this order, rows end where the branch predictor expects, and the blocks keep them near
-    their neighbours in cache.
-    """
-    first, last = even_share((len(order) + BLOCK_ROWS - 1) // BLOCK_ROWS, part, parts)
-    places = np.empty(_LONG_ROW + 2, np.intp)
-    for block in range(np.intp(first), np.intp(last)):
-        rows = range(block * BLOCK_ROWS, min(len(order), (block + 1) * BLOCK_ROWS))
-        for length in range(len(places)):
-            places[length] = 0
-        places[0] = block * BLOCK_ROWS
-        for row in rows:
-            places[min(indptr[row + 1] - indptr[row], _LONG_ROW) + 1] += 1
-        for length in range(_LONG_ROW):
-            places[length + 1] += places[length]
-        for row in rows:
-            length = min(indptr[row + 1] - indptr[row], _LONG_ROW)
-            order[places[length]] = row
-            places[length] += 1
-
-
-@kernel(outputs=1)
-def spmv(
-    part: int,
-    parts: int,
-    costs: Buffer,
-    order: Buffer,
-    indptr: Buffer,
-    indices: Buffer,
-    values: Buffer,
-    x: Buffer,
-    out: Buffer,
-) -> None:
-    first, last = row_share(costs, part, parts)
-    one, two, three, four = unsigned(1), unsigned(2), unsigned(3), unsigned(4)
-    zero = out.dtype.type(0)
-    for position in range(first, last):
-        row = unsigned(order[position])
-        entry, stop = row_span(indptr, row)
-        a = b = c = d = zero
-        while entry + four <= stop:
-            a += values[entry] * x[unsigned(indices[entry])]
-            b += values[entry + one] * x[unsigned(indices[entry + one])]
-            c += values[entry + two] * x[unsigned(indices[entry + two])]
-            d += values[entry + three] * x[unsigned(indices[entry + three])]
-            entry += four
-        if entry + two <= stop:
-            a += values[entry] * x[unsigned(indices[entry])]
-            b += values[entry + one] * x[unsigned(indices[entry + one])]
-            entry += two
-        if entry < stop:
-            c += values[entry] * x[unsigned(indices[entry])]
-        out[row] = (a + b) + (c + d)
+from .parts import Buffer, row_share, row_span, unsigned
 
 
 def _row_step(name: str, combine: Callable[..., Any]) -> Callable[..., Any]:
@@ -135,11 +74,15 @@ def narrow_spmm(lanes: int) -> Kernel:
 
 
 @functools.cache
-def wide_spmm(lanes: int, op: str) -> Kernel:
-    """Rows of the dense operand are fetched `ahead` entries early, unless that is 0."""
+def wide_spmm(lanes: int, op: str, streaming: bool) -> Kernel:
+    """Rows of the dense operand are fetched `ahead` entries early, unless that is 0.
+
+    `streaming` stores past the cache, and needs every vector of the result to start on a cache line.
+    """
+    store = simd.stream if streaming else simd.store
     step, identity = _STEPS_AND_IDENTITIES[op]
 
-    @kernel(outputs=1, variant=(lanes, op))
+    @kernel(outputs=1, variant=(lanes, op, streaming))
     def wide_spmm(
         part: int, parts: int, ahead: int, indptr: Buffer, indices: Buffer, values: Buffer, rhs: Buffer, out: Buffer
     ) -> None:
@@ -159,9 +102,12 @@ def wide_spmm(lanes: int, op: str) -> Kernel:
                         later = indices[min(entry + unsigned(ahead), final)]
                         simd.prefetch(rhs, later, low_at, sums[0])
                         simd.prefetch(rhs, later, high_at, sums[1])
+                        # A row that starts within a cache line reaches into one more.
+                        simd.prefetch(rhs, later, end - 1, 1)
                     sums = step(sums, values[entry], rhs, indices[entry], low_at, high_at)
                     entry += unsigned(1)
-                simd.store(out, row, low_at, sums[0])
-                simd.store(out, row, high_at, sums[1])
+                store(out, row, low_at, sums[0])
+                store(out, row, high_at, sums[1])
+        simd.fence()
 
     return wide_spmm

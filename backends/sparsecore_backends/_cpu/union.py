@@ -1,87 +1,140 @@
-"""Sums of sparse matrices: merging sorted rows, and adding values along a plan."""
+"""The union of two patterns with sorted rows."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from . import simd
 from .compile import helper
 from .launch import kernel
-from .parts import Buffer, row_share, row_span, unsigned
+from .parts import Buffer, row_share, row_span, rows_within, unsigned
+
+_BLOCK_ENTRIES = 1024
+_LANES = 8
+DISORDERED = -1
 
 
-@kernel(outputs=1)
-def find_disorder(part: int, parts: int, indptr: Buffer, indices: Buffer, found: Buffer) -> None:
-    """Set `found[0]` unless the columns strictly increase within each row."""
-    first, last = row_share(indptr, part, parts)
-    one, falls = unsigned(1), 0
-    start, stop = unsigned(indptr[first]), unsigned(indptr[last])
-    # Count every fall in one vectorised sweep, then excuse those at the start of a row.
-    for entry in range(start + one, stop):
-        falls += indices[entry] <= indices[entry - one]
+@helper
+def _write_keys(indptr: Buffer, indices: Buffer, first: Any, last: Any, shift: int, keys: Buffer, at: Any) -> Any:
+    """Write each entry's row, counted from `first`, above its column, and then a sentinel.
+
+    Returns the sentinel's place, and whether the keys strictly increase.
+    """
+    base, lanes, one = unsigned(indptr[first]), unsigned(_LANES), unsigned(1)
     for row in range(first, last):
-        begin, end = row_span(indptr, row)
-        if start < begin < end:
-            falls -= indices[begin] <= indices[begin - one]
-    if falls:
-        found[0] = 1
+        entry, stop = row_span(indptr, row)
+        high = keys.dtype.type(np.intp(row - first) << shift)
+        # Whole vectors, so that few branches depend on the row's length. The next row overwrites the excess.
+        while entry < stop and entry + lanes <= unsigned(len(indices)):
+            columns = simd.load_flat(indices, entry, _LANES)
+            simd.store_flat(keys, at + entry - base, simd.add(columns, simd.splat(high, _LANES)))
+            entry += lanes
+        while entry < stop:
+            keys[at + entry - base] = high + indices[entry]
+            entry += one
+    end, falls = at + unsigned(indptr[last]) - base, False
+    keys[end] = np.iinfo(keys.dtype).max
+    for place in range(at, end):
+        falls |= keys[place + one] <= keys[place]
+    return end, not falls
 
 
-@kernel(outputs=3)
-def merge_duplicates(part: int, parts: int, indptr: Buffer, indices: Buffer, slots: Buffer) -> None:
-    """Squeeze the duplicates out of sorted rows, in place. One part does it all."""
-    count = entry = 0
-    for row in range(1, len(indptr)):
-        previous = -1
-        while entry < indptr[row]:
-            column = indices[unsigned(entry)]
-            count += column != previous
-            indices[unsigned(count - 1)], slots[unsigned(entry)] = column, count - 1
-            previous, entry = column, entry + 1
-        indptr[row] = count
+@helper
+def _step(cursor: Any, keys: Buffer, ranks: Buffer, found: Buffer) -> Any:
+    """Take the smaller of two keys, or both if they are equal. A key's rank is overwritten until it is taken."""
+    a, b, rank = cursor
+    x, y = keys[a], keys[b]
+    found[rank] = min(x, y)
+    ranks[a] = ranks[b] = rank
+    return a + unsigned(x <= y), b + unsigned(y <= x), rank + unsigned(1)
 
 
-@kernel(outputs=4)
+@helper
+def _steps_left(cursor: Any, ends: Any) -> Any:
+    """Return how many steps are sure to remain."""
+    return max(ends[0] - cursor[0], ends[1] - cursor[1])
+
+
+@helper
+def _begin(operands: Any, first: Any, last: Any, shift: int, keys: Buffer, at: Any) -> Any:
+    """Lay out a block's keys from `at`. Returns its cursor, where that ends, and whether both operands are in order."""
+    left_indptr, left_indices, right_indptr, right_indices = operands
+    middle, left_sorted = _write_keys(left_indptr, left_indices, first, last, shift, keys, at)
+    end, right_sorted = _write_keys(right_indptr, right_indices, first, last, shift, keys, middle + unsigned(1))
+    return (at, middle + unsigned(1), at), (middle, end), left_sorted & right_sorted
+
+
+@helper
+def _finish(block: Any, operands: Any, shift: int, scratch: Any, results: Any, slot: Any) -> Any:
+    """Complete a block's merge and copy it out from `slot`. Returns the slot after it."""
+    (first, last, at, cursor, ends), (keys, ranks, found), one = block, scratch, unsigned(1)
+    row_ends, merged, left_slots, right_slots = results
+    while _steps_left(cursor, ends):
+        cursor = _step(cursor, keys, ranks, found)
+    ranks[ends[0]] = ranks[ends[1]] = cursor[2]
+    gap, columns = ranks.dtype.type(np.intp(slot) - np.intp(at)), keys.dtype.type((1 << shift) - 1)
+    for rank in range(cursor[2] - at):
+        merged[slot + rank] = found[at + rank] & columns
+    left, right, second = unsigned(operands[0][first]), unsigned(operands[2][first]), ends[0] + one
+    for entry in range(ends[0] - at):
+        left_slots[left + entry] = ranks[at + entry] + gap
+    for entry in range(ends[1] - second):
+        right_slots[right + entry] = ranks[second + entry] + gap
+    # A row ends where the next entry of either operand falls.
+    for row in range(first, last):
+        a, b = at + unsigned(operands[0][row + one]) - left, second + unsigned(operands[2][row + one]) - right
+        row_ends[row] = min(ranks[a], ranks[b]) + gap
+    return slot + cursor[2] - at
+
+
+@kernel(outputs=5)
 def merge_rows(
     part: int,
     parts: int,
+    shift: int,
     costs: Buffer,
     left_indptr: Buffer,
     left_indices: Buffer,
     right_indptr: Buffer,
     right_indices: Buffer,
-    ends: Buffer,
+    row_ends: Buffer,
     merged: Buffer,
     left_slots: Buffer,
     right_slots: Buffer,
+    sizes: Buffer,
 ) -> None:
-    """Merge this part's rows, packed from where they would start if no entries coincided."""
+    """Merge this part's rows, packed from where they would start if no entries coincided.
+
+    A block of rows is merged as one list of keys, so no branch depends on the data. A step must wait for the one
+    before, so two blocks go in turn. Columns take `shift` bits. The part's size is `DISORDERED` if an operand is.
+    """
     first, last = row_share(costs, part, parts)
-    one, slot = unsigned(1), unsigned(costs[first])
+    operands = left_indptr, left_indices, right_indptr, right_indices
+    results, start = (row_ends, merged, left_slots, right_slots), unsigned(costs[first])
+    most_rows, slot, longest = unsigned(max(1, np.iinfo(merged.dtype).max >> shift)), start, _BLOCK_ENTRIES
     for row in range(first, last):
-        a, a_stop = row_span(left_indptr, row)
-        b, b_stop = row_span(right_indptr, row)
-        # Branch-free: an entry's slot is overwritten until the entry is consumed.
-        while a < a_stop and b < b_stop:
-            x, y = left_indices[a], right_indices[b]
-            merged[slot] = min(x, y)
-            left_slots[a] = slot
-            right_slots[b] = slot
-            a += unsigned(x <= y)
-            b += unsigned(y <= x)
-            slot += one
-        while a < a_stop:
-            merged[slot], left_slots[a] = left_indices[a], slot
-            a, slot = a + one, slot + one
-        while b < b_stop:
-            merged[slot], right_slots[b] = right_indices[b], slot
-            b, slot = b + one, slot + one
-        ends[row] = slot
-
-
-@kernel(outputs=1)
-def measure_parts(part: int, parts: int, costs: Buffer, ends: Buffer, sizes: Buffer) -> None:
-    first, last = row_share(costs, part, parts)
-    sizes[part] = ends[last - unsigned(1)] - costs[first] if first < last else 0
+        longest = max(longest, costs[row + unsigned(1)] - costs[row])
+    size = min(2 * longest, int(costs[last] - costs[first])) + 4 + _LANES
+    keys, ranks, found = np.empty(size, merged.dtype), np.empty(size, np.intp), np.empty(size, merged.dtype)
+    while first < last:
+        middle = rows_within(costs, first, min(last, first + most_rows), _BLOCK_ENTRIES)
+        end = rows_within(costs, middle, min(last, middle + most_rows), _BLOCK_ENTRIES)
+        upper, upper_ends, upper_sorted = _begin(operands, first, middle, shift, keys, unsigned(0))
+        at = upper_ends[1] + unsigned(1)
+        lower, lower_ends, lower_sorted = _begin(operands, middle, end, shift, keys, at)
+        if not (upper_sorted and lower_sorted):
+            sizes[part] = DISORDERED
+            return
+        while _steps_left(upper, upper_ends) and _steps_left(lower, lower_ends):
+            for _ in range(min(_steps_left(upper, upper_ends), _steps_left(lower, lower_ends))):
+                upper, lower = _step(upper, keys, ranks, found), _step(lower, keys, ranks, found)
+        scratch = keys, ranks, found
+        slot = _finish((first, middle, unsigned(0), upper, upper_ends), operands, shift, scratch, results, slot)
+        slot = _finish((middle, end, at, lower, lower_ends), operands, shift, scratch, results, slot)
+        first = end
+    sizes[part] = slot - start
 
 
 @kernel(outputs=4)
@@ -110,51 +163,3 @@ def close_gaps(
             left_slots[entry] -= gap
         for entry in range(unsigned(right_indptr[first]), unsigned(right_indptr[last])):
             right_slots[entry] -= gap
-
-
-_BLOCK_ROWS = 64
-
-
-@helper
-def _scaled(value: Any, factor: Any) -> Any:
-    """As `1 + 0j`, a unit factor would turn a complex infinity into NaN."""
-    return value if factor == 1 else -value if factor == -1 else factor * value
-
-
-@kernel(outputs=2)
-def planned_add(
-    part: int,
-    parts: int,
-    indptr: Buffer,
-    left_indptr: Buffer,
-    left_slots: Buffer,
-    left_values: Buffer,
-    right_indptr: Buffer,
-    right_slots: Buffer,
-    right_values: Buffer,
-    factors: Buffer,
-    out: Buffer,
-    damaged: Buffer,
-) -> None:
-    """A plan passes through users' hands, so a slot outside its rows sets `damaged[0]` instead of being written."""
-    first, last = row_share(indptr, part, parts)
-    alpha, beta = factors[0], factors[1]
-    while first < last:
-        # A block of rows at a time, so that the three sweeps over it hit the cache.
-        block_end = min(first + unsigned(_BLOCK_ROWS), last)
-        start, stop = unsigned(indptr[first]), unsigned(indptr[block_end])
-        for slot in range(start, stop):
-            out[slot] = 0
-        for entry in range(unsigned(left_indptr[first]), unsigned(left_indptr[block_end])):
-            slot = unsigned(left_slots[entry])
-            if slot - start >= stop - start:
-                damaged[0] = 1
-                return
-            out[slot] += _scaled(left_values[entry], alpha)
-        for entry in range(unsigned(right_indptr[first]), unsigned(right_indptr[block_end])):
-            slot = unsigned(right_slots[entry])
-            if slot - start >= stop - start:
-                damaged[0] = 1
-                return
-            out[slot] += _scaled(right_values[entry], beta)
-        first = block_end

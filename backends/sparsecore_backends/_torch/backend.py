@@ -117,7 +117,9 @@ class TorchBackend(CudaOps[Tensor]):
 
     def autocast(self, operand: Tensor, /) -> Tensor:
         kind = operand.device.type
-        if operand.is_floating_point() and operand.dtype != torch.float64 and torch.is_autocast_enabled(kind):
+        if kind == "meta" or not operand.is_floating_point() or operand.dtype == torch.float64:
+            return operand
+        if torch.is_autocast_enabled(kind):
             return operand.to(torch.get_autocast_dtype(kind))
         return operand
 

@@ -1,0 +1,94 @@
+"""Stable counting sorts, for transposition and coordinates, and the order within rows."""
+
+from __future__ import annotations
+
+from . import simd
+from .launch import kernel
+from .parts import Buffer, even_share, row_share, row_span, unsigned
+
+_AHEAD = 16
+
+
+@kernel(outputs=1)
+def fill_rows(part: int, parts: int, indptr: Buffer, rows: Buffer) -> None:
+    first, last = row_share(indptr, part, parts)
+    eight, limit = unsigned(8), unsigned(indptr[last])
+    for row in range(first, last):
+        entry, stop = row_span(indptr, row)
+        # Whole vectors, so that few branches depend on the row's length. The next row overwrites the excess.
+        while entry < stop and entry + eight <= limit:
+            simd.store_flat(rows, entry, simd.splat(rows.dtype.type(row), 8))
+            entry += eight
+        while entry < stop:
+            rows[entry], entry = row, entry + unsigned(1)
+
+
+@kernel(outputs=1)
+def count_keys(part: int, parts: int, keys: Buffer, counts: Buffer) -> None:
+    first, last = even_share(len(keys), part, parts)
+    size = len(counts) // parts
+    mine = counts[part * size : (part + 1) * size]
+    for entry in range(first, last):
+        mine[unsigned(keys[entry])] += 1
+
+
+@kernel(outputs=2)
+def place_keys(part: int, parts: int, histograms: int, counts: Buffer, indptr: Buffer) -> None:
+    """Turn the counts into each histogram's first place for each key. One part does it all."""
+    size, place = unsigned(len(indptr) - 1), 0
+    for key in range(size):
+        indptr[key] = place
+        for histogram in range(unsigned(histograms)):
+            at = histogram * size + key
+            counts[at], place = place, place + counts[at]
+    indptr[size] = place
+
+
+@kernel(outputs=3)
+def scatter_by_key(
+    part: int, parts: int, keys: Buffer, payload: Buffer, places: Buffer, sorted_payload: Buffer, order: Buffer
+) -> None:
+    first, last = even_share(len(keys), part, parts)
+    size = len(places) // parts
+    mine = places[part * size : (part + 1) * size]
+    for entry in range(first, last):
+        # A store that misses the cache holds up all after it, so its line is fetched early.
+        soon = mine[unsigned(keys[min(entry + unsigned(_AHEAD), last - unsigned(1))])]
+        simd.prefetch_flat(sorted_payload, soon)
+        simd.prefetch_flat(order, soon)
+        key = unsigned(keys[entry])
+        place = mine[key]
+        mine[key] = place + 1
+        sorted_payload[unsigned(place)] = payload[entry]
+        order[unsigned(place)] = entry
+
+
+@kernel(outputs=1)
+def find_disorder(part: int, parts: int, indptr: Buffer, indices: Buffer, found: Buffer) -> None:
+    """Set `found[0]` unless the columns strictly increase within each row."""
+    first, last = row_share(indptr, part, parts)
+    one, falls = unsigned(1), 0
+    start, stop = unsigned(indptr[first]), unsigned(indptr[last])
+    # Count every fall in one vectorised sweep, then excuse those at the start of a row.
+    for entry in range(start + one, stop):
+        falls += indices[entry] <= indices[entry - one]
+    for row in range(first, last):
+        begin, end = row_span(indptr, row)
+        if start < begin < end:
+            falls -= indices[begin] <= indices[begin - one]
+    if falls:
+        found[0] = 1
+
+
+@kernel(outputs=3)
+def merge_duplicates(part: int, parts: int, indptr: Buffer, indices: Buffer, slots: Buffer) -> None:
+    """Squeeze the duplicates out of sorted rows, in place. One part does it all."""
+    count = entry = 0
+    for row in range(1, len(indptr)):
+        previous = -1
+        while entry < indptr[row]:
+            column = indices[unsigned(entry)]
+            count += column != previous
+            indices[unsigned(count - 1)], slots[unsigned(entry)] = column, count - 1
+            previous, entry = column, entry + 1
+        indptr[row] = count
