@@ -17,8 +17,8 @@ from typing import Any, TypeAlias
 
 import scipy.sparse
 
-from . import matrices
-from .problem import DENSE_OPERATIONS, MOST_DENSE_CELLS, OPERATIONS, SAME_WITHOUT_PLANS
+from . import chart, matrices, roofline
+from .problem import DENSE_OPERATIONS, MOST_DENSE_CELLS, OPERATIONS, SAME_WITHOUT_PLANS, Problem
 
 PEERS = {"scipy": "SciPy", "torch": "torch", "mkl": "MKL", "graphblas": "GraphBLAS"}
 Times: TypeAlias = dict[str, dict[str, dict[str, float]]]
@@ -91,15 +91,29 @@ def ratios(times: Times, operation: str) -> dict[str, tuple[float, str]]:
     return found
 
 
-def report(times: Times, operations: list[str], names: list[str]) -> None:
-    print(f"| operation | geometric mean | {' | '.join(names)} | fastest peer |")
-    print(f"|---|{'--:|' * (len(names) + 1)}---|")
-    for operation in operations:
+def roofline_shares(times: Times, paths: list[Path], args: argparse.Namespace) -> dict[str, float]:
+    """Return, for each operation, the least possible time over ours, as a geometric mean."""
+    machine = roofline.measure_machine(args.threads)
+    print(f"Roofline: {machine}.\n")
+    demands = {path.stem: roofline.demands(Problem(path, args.dtype)) for path in paths}
+    return {
+        operation: statistics.geometric_mean(
+            machine.least_time(*demands[matrix][operation]) / seconds["ours"] for matrix, seconds in found.items()
+        )
+        for operation, found in times.items()
+        if found
+    }
+
+
+def report(times: Times, shares: dict[str, float], names: list[str]) -> None:
+    print(f"| operation | geometric mean | {' | '.join(names)} | fastest peer | share of roofline |")
+    print(f"|---|{'--:|' * (len(names) + 1)}---|--:|")
+    for operation in times:
         if found := ratios(times, operation):
             mean = statistics.geometric_mean(ratio for ratio, _ in found.values())
             cells = " | ".join(f"{found[name][0]:.2f}" if name in found else "" for name in names)
             peers = ", ".join(peer for peer, _ in Counter(peer for _, peer in found.values()).most_common())
-            print(f"| {OPERATIONS[operation]} | **{mean:.2f}** | {cells} | {peers} |")
+            print(f"| {OPERATIONS[operation]} | **{mean:.2f}** | {cells} | {peers} | {shares[operation]:.0%} |")
 
 
 def main() -> None:
@@ -117,6 +131,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=4, help="turns for each contender; its best time counts")
     parser.add_argument("--json", type=Path, help="also write the times, in seconds, to this file")
+    parser.add_argument("--chart", type=Path, help="also draw the ratios into this image")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         shapes = {}
@@ -125,9 +140,13 @@ def main() -> None:
             scipy.sparse.save_npz(path, matrix, compressed=False)
             shapes[path] = matrix.shape
         times = measure(shapes, args)
+        shares = roofline_shares(times, list(shapes), args)
     if args.json:
         args.json.write_text(json.dumps(times, indent=1))
-    report(times, args.operations, [path.stem for path in shapes])
+    report(times, shares, [path.stem for path in shapes])
+    if args.chart:
+        found = {OPERATIONS[name]: [ratio for ratio, _ in ratios(times, name).values()] for name in times}
+        chart.draw({name: row for name, row in found.items() if row}, args.chart)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,56 @@
+"""Small work beside SciPy, and what a new process pays before its first product."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import timeit
+
+import numpy as np
+import scipy.sparse
+
+import sparsecore as sc
+
+_SCRIPT = """
+import time
+start = time.perf_counter()
+import numpy as np, sparsecore as sc
+imported = time.perf_counter()
+sc.CsrTensor.from_dense(np.eye(100)) @ np.ones(100)
+print(imported - start, time.perf_counter() - imported)
+"""
+
+
+def small_product() -> tuple[float, float]:
+    """Return our time and SciPy's: the best of many short, alternating turns."""
+    theirs, x = scipy.sparse.random_array((100, 100), density=0.05, format="csr", rng=0), np.ones(100)
+    ours = sc.CsrTensor.from_scipy(theirs)
+    np.testing.assert_allclose(ours @ x, theirs @ x)
+    turns = [[timeit.timeit(lambda a=a: a @ x, number=200) / 200 for a in (ours, theirs)] for _ in range(500)]
+    return min(turn[0] for turn in turns), min(turn[1] for turn in turns)
+
+
+def new_process(cache: str) -> list[float]:
+    output = subprocess.check_output([sys.executable, "-c", _SCRIPT], env=os.environ | {"NUMBA_CACHE_DIR": cache})
+    return [float(word) for word in output.split()]
+
+
+def main() -> None:
+    ours, theirs = small_product()
+    runs = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as cache:
+            runs.append([*new_process(cache), new_process(cache)[1]])
+    imported, cold, cached = map(statistics.median, zip(*runs, strict=True))
+    print("| | time |\n|---|--:|")
+    print(f"| `A @ x` at 100x100, 500 entries | {ours * 1e6:.1f} µs, {ours / theirs:.2f} times SciPy's |")
+    print(f"| `import sparsecore`, with NumPy | {imported:.2f} s |")
+    print(f"| the first product after that, compiling | {cold:.1f} s |")
+    print(f"| the first product after that, from the cache | {cached:.2f} s |")
+
+
+if __name__ == "__main__":
+    main()
