@@ -247,3 +247,13 @@ def test_softmax_and_the_winners_of_max():
     tensors = [sc.CsrTensor.from_data(a, name).softmax() for name in ("numpy", "reference")]
     results = [(t.values, t.backend.csr_softmax_derivative(t.handle, t.values, a.values)) for t in tensors]
     np.testing.assert_allclose(*results, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(900, 12), (900, 2**40), (8, 700), (8, 2**40)])
+def test_coordinates_in_short_and_long_rows_are_sorted_stably(shape):
+    rng = np.random.default_rng(0)
+    rows, columns = rng.integers(0, shape[0], 9000), rng.choice(rng.integers(0, shape[1], 500), 9000)
+    handle, order, slots = sc.get_backend("numpy").csr_sort_coordinates(rows, columns, shape)
+    cells, expected = np.unique(np.c_[rows, columns][order], axis=0, return_inverse=True)
+    assert order.tolist() == np.lexsort((columns, rows)).tolist()
+    assert (slots.tolist(), handle.pattern.indices.tolist()) == (expected.tolist(), cells[:, 1].tolist())

@@ -19,8 +19,10 @@ def _scaled(value: Any, factor: Any) -> Any:
 
 
 @helper
-def _add_rows(side: Any, factor: Any, plain: bool, first: Any, last: Any, indptr: Buffer, out: Buffer) -> bool:
-    """Add one operand's rows into `out`, or return False if a slot lies outside them."""
+def _add_rows(
+    side: Any, factor: Any, plain: bool, fresh: bool, first: Any, last: Any, indptr: Buffer, out: Buffer
+) -> bool:
+    """Add one operand's rows into `out`, or return False if a slot lies outside them. `fresh` rows are zero."""
     own_indptr, slots, values = side
     entry, stop, four = unsigned(own_indptr[first]), unsigned(own_indptr[last]), unsigned(4)
     low, high, strays = indptr[first], indptr[last], False
@@ -31,7 +33,7 @@ def _add_rows(side: Any, factor: Any, plain: bool, first: Any, last: Any, indptr
     factors = simd.splat(factor, 4)
     while plain and entry + four <= stop:
         places, terms = simd.places(slots, entry, 4), simd.multiply(factors, simd.load_flat(values, entry, 4))
-        simd.scatter(out, places, simd.add(simd.gather(out, places), terms))
+        simd.scatter(out, places, simd.add(simd.zeros(out, 4) if fresh else simd.gather(out, places), terms))
         entry += four
     for at in range(entry, stop):
         out[unsigned(slots[at])] += _scaled(values[at], factor)
@@ -66,8 +68,8 @@ def planned_add(
         for slot in range(unsigned(indptr[first]), unsigned(indptr[end])):
             out[slot] = 0
         if not (
-            _add_rows(left, factors[0], plain, first, end, indptr, out)
-            and _add_rows(right, factors[1], plain, first, end, indptr, out)
+            _add_rows(left, factors[0], plain, True, first, end, indptr, out)
+            and _add_rows(right, factors[1], plain, False, first, end, indptr, out)
         ):
             damaged[0] = 1
             return

@@ -15,7 +15,7 @@ from sparsecore._typing import Array, Shape
 from .._kernels import Kernels, Matrix, Summand, damaged_plan
 from .._numpy_arrays import scatter_reduce
 from .._pattern import Pattern
-from . import addition, aggregation, dense_products, masked, movement, sorting, spgemm, spmv, union
+from . import addition, aggregation, coordinates, dense_products, masked, movement, sorting, spgemm, spmv, union
 from .launch import Kernel, Team
 from .parts import Buffer
 
@@ -83,37 +83,14 @@ class CpuKernels(Kernels):
         return not found[0]
 
     def transposed(self, pattern: Pattern) -> tuple[Pattern, Buffer]:
-        indptr, indices, order = self.sort_by_key(pattern.indices, pattern.shape[1], pattern.plan(self.rows))
+        indptr, indices, order = coordinates.sort_by_key(
+            self, pattern.indices, pattern.shape[1], pattern.plan(self.rows)
+        )
         return self.pattern(indptr, indices, (pattern.shape[1], pattern.shape[0])), order
 
-    def sort_by_key(self, keys: Buffer, size: int, payload: Buffer) -> tuple[Buffer, Buffer, Buffer]:
-        """Sort by keys below `size`, stably: return the offset of each key, the payload and the permutation."""
-        count, dtype = len(keys), payload.dtype
-        # Each part has its own histogram, and together they must not outweigh the entries.
-        parts = max(1, min(self.team.size(4 * count), count // max(1, size)))
-        counts, indptr = np.zeros(parts * size, dtype), np.empty(size + 1, dtype)
-        self.team.run(sorting.count_keys, 2 * count, keys, counts, parts=parts)
-        self.team.run(sorting.place_keys, 0, parts, counts, indptr)
-        sorted_payload, order = np.empty(count, dtype), np.empty(count, dtype)
-        self.team.run(sorting.scatter_by_key, 4 * count, keys, payload, counts, sorted_payload, order, parts=parts)
-        return indptr, sorted_payload, order
-
     def merge_coordinates(self, rows: Buffer, columns: Buffer, shape: Shape) -> Merge:
-        """Sort by column and then, stably, by row; then merge neighbours that share a cell."""
-        count = len(rows)
-        if count < _FEW_ENTRIES or shape[1] > 4 * (count + shape[0]):
-            return merge_coordinates(np, rows, columns, shape)
-        dtype = index_dtype(np, shape, count)
-        rows, columns = (self.prepare(array.astype(dtype, copy=False)) for array in (rows, columns))
-        column_offsets, rows, by_column = self.sort_by_key(columns, shape[1], rows)
-        columns = self.rows(Pattern(self, column_offsets, rows, (shape[1], shape[0])))
-        indptr, columns, by_row = self.sort_by_key(rows, shape[0], columns)
-        order = self.take(by_column, by_row)
-        if self.is_canonical(Pattern(self, indptr, columns, shape)):
-            return Merge(indptr, columns, order, None)
-        slots = np.empty(count, dtype)
-        self.team.run(sorting.merge_duplicates, 0, indptr, columns, slots)
-        return Merge(indptr, columns[: indptr[-1]].copy(), order, slots)
+        found = None if len(rows) < _FEW_ENTRIES else coordinates.merge(self, rows, columns, shape)
+        return merge_coordinates(np, rows, columns, shape) if found is None else found
 
     def row_schedule(self, pattern: Pattern) -> tuple[Buffer, Buffer]:
         """Return the order in which products visit the rows, after the running cost of that order."""

@@ -265,10 +265,23 @@ def _multiply_extreme(comparison: str) -> Callable[..., Any]:
 multiply_max, multiply_min = _multiply_extreme(">"), _multiply_extreme("<")
 
 
+def _emit_add(builder: Any, first: Any, second: Any) -> Any:
+    return (builder.add if isinstance(first.type.element, ir.IntType) else builder.fadd)(first, second)
+
+
 @intrinsic
 def add(_: Any, first: Any, second: Any) -> Any:
-    name = "add" if isinstance(first.dtype, types.Integer) else "fadd"
-    return first(first, first), lambda context, builder, _, args: getattr(builder, name)(*args)
+    return first(first, first), lambda context, builder, _, args: _emit_add(builder, *args)
+
+
+@intrinsic
+def count_less(_: Any, first: Any, second: Any, counts: Any) -> Any:
+    """Add one to each lane of `counts` in which the first integer is less than the second."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(args[2], builder.sext(builder.icmp_signed("<", args[0], args[1]), args[2].type))
+
+    return counts(counts, counts, counts), emit
 
 
 @intrinsic
@@ -299,7 +312,9 @@ def clear_below(_: Any, count: Any, vector: Any) -> Any:
 
 def _emit_total(builder: Any, is_complex: bool, vector: Any) -> Any:
     while (count := vector.type.count // 2) >= 1 + is_complex:
-        vector = builder.fadd(*(_pick(builder, vector, list(range(start, start + count))) for start in (0, count)))
+        vector = _emit_add(
+            builder, *(_pick(builder, vector, list(range(start, start + count))) for start in (0, count))
+        )
     parts = [builder.extract_element(vector, _I32(at)) for at in range(vector.type.count)]
     return cgutils.make_anonymous_struct(builder, parts) if is_complex else parts[0]
 

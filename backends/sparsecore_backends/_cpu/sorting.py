@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from . import simd
 from .launch import kernel
 from .parts import Buffer, even_share, row_share, row_span, unsigned
@@ -61,6 +63,31 @@ def scatter_by_key(
         mine[key] = place + 1
         sorted_payload[unsigned(place)] = payload[entry]
         order[unsigned(place)] = entry
+
+
+@kernel(outputs=2)
+def sort_short_rows(part: int, parts: int, longest: int, indptr: Buffer, columns: Buffer, order: Buffer) -> None:
+    """Sort each row by column, stably and in place, by counting the entries that go before each one.
+
+    That is quadratic in a row's length, but has no branch to mispredict and runs in vectors.
+    """
+    first, last = row_share(indptr, part, parts)
+    keys, sources = np.empty(longest + 8, columns.dtype), np.empty(longest, order.dtype)
+    seen = np.empty(longest, np.uintp)
+    for row in range(first, last):
+        start, stop = row_span(indptr, row)
+        length = stop - start
+        for at in range(length):
+            keys[at], sources[at], seen[at] = columns[start + at], order[start + at], 0
+        simd.store_flat(keys, length, simd.splat(keys.dtype.type(np.iinfo(keys.dtype).max), 8))
+        for at in range(length):
+            key, counts = simd.splat(keys[at], 8), simd.zeros(keys, 8)
+            for other in range(unsigned(0), length, unsigned(8)):
+                counts = simd.count_less(simd.load_flat(keys, other, 8), key, counts)
+            # Equal columns have one rank, and take its places in turn.
+            rank = unsigned(simd.total(counts))
+            place, seen[rank] = start + rank + seen[rank], seen[rank] + unsigned(1)
+            columns[place], order[place] = keys[at], sources[at]
 
 
 @kernel(outputs=1)
