@@ -67,7 +67,9 @@ class Context:
         self._beside = self.optional("beside")
         self._eagerly = self.optional("eagerly") or self._beside
         self.synchronize = self.optional("synchronize") or (lambda device: None)
-        self.plain_matmul = None if self._differentiate else self.optional("csr_plain_matmul")
+        # A wrapper that forwards this method to another backend would have its own `csr_matmul` bypassed.
+        plain = None if self._differentiate else self.optional("csr_plain_matmul")
+        self.plain_matmul = plain if getattr(plain, "__self__", None) is backend else None
         self.autocast = self.optional("autocast")
         self.make_token = self.optional("make_token")
         self.token = None if self.make_token is None else self.make_token(copy.copy(self))

@@ -14,6 +14,10 @@ T = sc.CsrTensor
 sc.eye(100_000) @ np.ones(100_000)
 used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1])
 resource.setrlimit(resource.RLIMIT_DATA, (used + (512 << 20),) * 2)
+def with_little_time(work, size):
+    work(5000)  # This compiles.
+    resource.setrlimit(resource.RLIMIT_CPU, (int(sum(resource.getrusage(0)[:2])) + 10,) * 2)
+    return work(size)
 """
 
 
@@ -43,12 +47,12 @@ def test_two_rows_of_a_trillion_columns_add_and_multiply():
 def test_a_star_takes_no_quadratic_work():
     # The hub's row, walked for each leaf, would be 9e10 steps, for which the cap on CPU time leaves no room.
     script = """
-        n = 300_001
-        hub, leaves = np.zeros(n - 1, int), np.arange(1, n)
-        star = T.from_coo(np.r_[hub, leaves], np.r_[leaves, hub], None, (n, n)) + sc.eye(n)
-        paths = star.sampled_sparse_matmul(star, star)
-        resource.setrlimit(resource.RLIMIT_CPU, (int(sum(resource.getrusage(0)[:2])) + 10,) * 2)
-        paths = star.sampled_sparse_matmul(star, star)
+        def two_steps(n):
+            hub, leaves = np.zeros(n - 1, int), np.arange(1, n)
+            star = T.from_coo(np.r_[hub, leaves], np.r_[leaves, hub], None, (n, n)) + sc.eye(n)
+            return star.sampled_sparse_matmul(star, star)
+
+        paths = with_little_time(two_steps, 300_001)
         print(paths.values[0], np.unique(paths.values[1:]).tolist())
     """
     assert capped(script) == "300001.0 [2.0]"
@@ -56,9 +60,12 @@ def test_a_star_takes_no_quadratic_work():
 
 def test_a_long_outer_product_is_refused_before_it_is_tried():
     script = """
-        column = T.from_csr(np.arange(300_001), np.zeros(300_000, int), None, (300_000, 1))
+        def outer(n):
+            column = T.from_csr(np.arange(n + 1), np.zeros(n, int), None, (n, 1))
+            return column @ column.T
+
         try:
-            column @ column.T
+            with_little_time(outer, 300_000)
         except sc.SizeError as error:
             print(error)
     """

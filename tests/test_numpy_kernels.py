@@ -203,7 +203,7 @@ def test_results_are_bitwise_equal_at_any_thread_count():
     for threads in (1, 2):
         sc.set_num_threads(threads)
         a = random_tensor(4, (2000, 2000), 60_000).with_values(values)
-        sparse = [a.sampled_matmul(x, x.T), a @ a, a + a.T]
+        sparse = [a.sampled_matmul(x, x.T), a @ a, a + a.T, a.sampled_sparse_matmul(a, a), a.coalesce() - a.T]
         results.append([a @ x, a @ x[:, 0], a @ x[:, :7], a.transpose_matmul(x), *(s.values for s in sparse)])
     assert [r.tobytes() for r in results[0]] == [r.tobytes() for r in results[1]]
 
@@ -257,3 +257,21 @@ def test_coordinates_in_short_and_long_rows_are_sorted_stably(shape):
     cells, expected = np.unique(np.c_[rows, columns][order], axis=0, return_inverse=True)
     assert order.tolist() == np.lexsort((columns, rows)).tolist()
     assert (slots.tolist(), handle.pattern.indices.tolist()) == (expected.tolist(), cells[:, 1].tolist())
+
+
+def test_an_overridden_product_is_not_bypassed():
+    inner = sc.get_backend("numpy")
+
+    class Wrapper:
+        def __getattr__(self, name):
+            return getattr(inner, name)
+
+        def csr_matmul(self, *arguments):
+            return 2 * inner.csr_matmul(*arguments)
+
+    class Subclass(type(inner)):
+        def csr_matmul(self, *arguments):
+            return 2 * super().csr_matmul(*arguments)
+
+    for backend in (Wrapper(), Subclass()):
+        assert (sc.eye(2, backend=backend) @ np.ones(2)).tolist() == [2, 2]

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from support import assert_same, random_tensor
 
-import sparsecore as sc
-
 
 def work(a):
     x = a.backend.from_host(np.ones(a.shape[0]), None)
@@ -43,11 +41,3 @@ def test_released_plans_are_built_again(backend):
     assert a.plan_nbytes == 0
     for got, expected in zip(work(a), before, strict=True):
         assert_same(got, expected)
-
-
-def test_a_subclass_that_overrides_the_product_is_not_bypassed():
-    class Doubling(type(sc.get_backend("numpy"))):
-        def csr_matmul(self, *arguments):
-            return 2 * super().csr_matmul(*arguments)
-
-    assert (sc.eye(2, backend=Doubling()) @ np.ones(2)).tolist() == [2, 2]

@@ -18,7 +18,7 @@ FORBIDDEN = {
     "sparsecore_backends": {"sparsecore_conformance", "pytest"},
     "sparsecore_conformance": {"sparsecore_backends", "numba", "torch", "cupy"},
 }
-OPT_IN = {("nn.py", "torch")}
+OPT_IN = {("nn.py", "torch"), ("distributed", "torch")}
 
 
 def imported_by(path):
@@ -33,7 +33,8 @@ def imported_by(path):
 def test_imports_run_one_way(package):
     paths = list(PACKAGES[package].rglob("*.py"))
     assert paths
-    assert {(path.name, name) for path in paths for name in imported_by(path) if name in FORBIDDEN[package]} <= OPT_IN
+    found = {(path.relative_to(PACKAGES[package]).parts[0], name) for path in paths for name in imported_by(path)}
+    assert {(module, name) for module, name in found if name in FORBIDDEN[package]} <= OPT_IN
 
 
 def test_mypy_infers_the_array_type_from_the_backend():

@@ -18,6 +18,7 @@ from ._pattern import CsrHandle
 
 _KERNELS = CpuKernels()
 _MOST_FORMS = 64
+_OWN_MATMUL = NumpyArrayOps.csr_matmul
 
 
 class NumpyBackend(NumpyArrayOps, OptionalOps[NDArray[Any]]):
@@ -34,17 +35,13 @@ class NumpyBackend(NumpyArrayOps, OptionalOps[NDArray[Any]]):
     def _kernels_on(self, device: Device) -> CpuKernels:
         return _KERNELS
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        # A subclass's own product must not be bypassed.
-        if cls.csr_matmul is not NumpyBackend.csr_matmul and cls.csr_plain_matmul is NumpyBackend.csr_plain_matmul:
-            cls.csr_plain_matmul = None  # type: ignore[assignment, method-assign]
-
     def csr_plain_matmul(self, handle: CsrHandle, values: Any, rhs: Any, /) -> Any:
-        pattern = handle.pattern
+        # A product that someone has put in place of ours must not be bypassed.
+        if getattr(self.csr_matmul, "__func__", None) is not _OWN_MATMUL:
+            return NotImplemented
         if type(rhs) is not np.ndarray or type(values) is not np.ndarray or not rhs.flags.aligned:
             return NotImplemented
-        known = pattern.plan(_KERNELS.products)
+        known = handle.pattern.plan(_KERNELS.products)
         form = rhs.dtype, rhs.shape, rhs.strides, values.dtype, values.shape, values.strides
         if (product := known.get(form)) is None:
             if len(known) > _MOST_FORMS:

@@ -1,0 +1,38 @@
+"""One rank's rows, split by who holds the rows of the dense operand that they touch. This needs no other rank."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import torch
+
+from .._entries import offsets_of
+from .._remap import Remap
+from .._structure import Structure, from_indices, index_arrays
+
+
+class Blocks(NamedTuple):
+    inner: Remap
+    """The entries whose columns are this rank's, numbered from its first."""
+    outer: Remap
+    """The others, numbered by their column's place in `wanted`."""
+    wanted: torch.Tensor
+    """The other ranks' columns that are in use, sorted, and so grouped by rank."""
+    counts: list[int]
+    """How many of those each rank holds."""
+
+
+def _block(local: Structure, keep: torch.Tensor, columns: torch.Tensor, width: int) -> Remap:
+    indptr = offsets_of(local.context.xp, keep)[local.cached(index_arrays)[0]]
+    return Remap(from_indices(local.context, indptr, columns, (local.shape[0], width)), local.nnz, keep.nonzero()[:, 0])
+
+
+def split(local: Structure, column_counts: Sequence[int], rank: int) -> Blocks:
+    columns, bounds = local.cached(index_arrays)[1].long(), [0, *accumulate(column_counts)]
+    own = (columns >= bounds[rank]) & (columns < bounds[rank + 1])
+    wanted, places = torch.unique(columns[~own], return_inverse=True)
+    counts = torch.searchsorted(wanted, torch.tensor(bounds, device=wanted.device)).diff().tolist()
+    inner = _block(local, own, columns[own] - bounds[rank], column_counts[rank])
+    return Blocks(inner, _block(local, ~own, places, len(wanted)), wanted, counts)
