@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from . import _primitives as p
 from ._extremes import extreme_matmul, pick, pick_rhs, pick_values, winners
 from ._primitives import Primitive
+from ._remap import conjugate
 from ._softmax import softmax, softmax_derivative
 from ._typing import Array
 
@@ -73,32 +74,28 @@ def tangent(
     return terms[0] if len(terms) == 1 else context.call(p.plus, *terms)
 
 
-def _conj(context: Any, array: Array) -> Array:
-    return context.xp.conj(array) if context.xp.isdtype(array.dtype, "complex floating") else array
-
-
 def _matmul_values(context: Any, grad: Array, values: Any, rhs: Array, a: Any, transpose: bool) -> Array:
-    rows, columns = (_conj(context, rhs), grad) if transpose else (grad, _conj(context, rhs))
+    rows, columns = (conjugate(context, rhs), grad) if transpose else (grad, conjugate(context, rhs))
     return context.call(p.sampled_matmul, rows, columns.mT, a)
 
 
 def _matmul_rhs(context: Any, grad: Array, values: Array, rhs: Any, a: Any, transpose: bool) -> Array:
-    return context.call(p.matmul, _conj(context, values), grad, a, not transpose)
+    return context.call(p.matmul, conjugate(context, values), grad, a, not transpose)
 
 
 def _sampled_lhs(context: Any, grad: Array, lhs: Any, rhs: Array, a: Any) -> Array:
-    return context.call(p.matmul, grad, _conj(context, rhs).mT, a, False)
+    return context.call(p.matmul, grad, conjugate(context, rhs).mT, a, False)
 
 
 def _sampled_rhs(context: Any, grad: Array, lhs: Array, rhs: Any, a: Any) -> Array:
-    return context.call(p.matmul, grad, _conj(context, lhs), a, True).mT
+    return context.call(p.matmul, grad, conjugate(context, lhs), a, True).mT
 
 
 def _masked_left(
     context: Any, grad: Array, _: Any, right_values: Array, mask: Any, left: Any, right: Any, *flags: bool
 ) -> Array:
     """`G @ op(R).H` at the entries of `op(L)`; for a transposed L, the transpose of that."""
-    other = _conj(context, right_values)
+    other = conjugate(context, right_values)
     if flags[0]:
         return context.call(p.sampled_sparse_matmul, other, grad, left, right, mask, flags[1], True)
     return context.call(p.sampled_sparse_matmul, grad, other, left, mask, right, False, not flags[1])
@@ -108,7 +105,7 @@ def _masked_right(
     context: Any, grad: Array, left_values: Array, _: Any, mask: Any, left: Any, right: Any, *flags: bool
 ) -> Array:
     """`op(L).H @ G` at the entries of `op(R)`; for a transposed R, the transpose of that."""
-    other = _conj(context, left_values)
+    other = conjugate(context, left_values)
     if flags[1]:
         return context.call(p.sampled_sparse_matmul, grad, other, right, mask, left, True, flags[0])
     return context.call(p.sampled_sparse_matmul, other, grad, right, left, mask, not flags[0], False)

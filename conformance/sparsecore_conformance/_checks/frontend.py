@@ -45,6 +45,7 @@ GROUPS = {
     ],
     "structure": [
         "(S.T, S.H, S.T.T, S.coalesce(), -S)",
+        "((t := S).T, type(t.plan_nbytes) is int, t.release_plans(), t.T, t.transpose_matmul(Y))",
         "(S.tril(), S.triu(1), S.tril(-9), S.filter(indices % 2 == 0))",
     ],
     "indexing": [
