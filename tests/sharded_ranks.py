@@ -1,5 +1,6 @@
 """What each rank of test_distributed.py runs: `sharded_ranks.py RANK WORLD STORE`."""
 
+import copy
 import datetime
 import os
 import sys
@@ -100,10 +101,11 @@ def only_touched_rows_travel_and_the_local_block_does_not_wait():
     assert product[:, 0].tolist() == [11 * rank + 1] * 2 + [rank + 1] * 2
 
 
-def a_rank_that_needs_no_gradient_still_serves_the_others():
-    x = torch.ones(4, requires_grad=dist.get_rank() == 0)
-    (chain() @ x).sum().backward()
-    assert x.grad is None or x.grad.tolist() == [1, 1, 1, 21]
+def backward_in_different_orders_raises_on_every_rank():
+    sharded = chain()
+    products = [sharded @ torch.ones(4, requires_grad=True) for _ in range(2)]
+    with pytest.raises(sc.BackendError, match="in one order"):
+        products[dist.get_rank() % 2].sum().backward()
 
 
 def other_modes_and_dtypes():
@@ -126,7 +128,7 @@ def a_subgroup():
         return
     size = dist.get_world_size(group)
     ones = ShardedCsrTensor(sc.CsrTensor.from_dense(torch.ones(1, size)), group=group)
-    assert (ones @ torch.tensor([float(dist.get_rank())])).item() == size * (size + 1) / 2
+    assert (copy.deepcopy(ones) @ torch.tensor([float(dist.get_rank())])).item() == size * (size + 1) / 2
 
 
 def disagreement_raises_on_every_rank():
@@ -149,7 +151,11 @@ def disagreement_raises_on_every_rank():
         (sc.ShapeError, "must split", lambda: ShardedCsrTensor(shard(9), [1] * world)),
         (sc.ShapeError, "agree on column_counts", lambda: ShardedCsrTensor(shard(), [world, 0] if odd else None)),
         (sc.ShapeError, "On rank 1.*holds 1 rows", lambda: good @ torch.ones(1 + odd, 2)),
-        (sc.ShapeError, "number of columns", lambda: good.transpose_matmul(torch.ones(1, 2 + odd))),
+        (ValueError, "requires_grad", lambda: good @ torch.ones(1, requires_grad=odd)),
+        (ValueError, "requires_grad", lambda: good.with_values(torch.ones(world, requires_grad=odd)) @ torch.ones(1)),
+        (sc.DTypeError, "On rank 1.*dense", lambda: good @ (torch.ones(1).to_sparse() if odd else torch.ones(1))),
+        (sc.ShapeError, "after its rows", lambda: good @ torch.ones((1,) * (1 + odd))),
+        (sc.ShapeError, "after its rows", lambda: good.transpose_matmul(torch.ones(1, 2 + odd))),
         (sc.DTypeError, "dtype", lambda: good @ torch.ones(1, dtype=torch.complex128 if odd else torch.float64)),
     ]:
         with pytest.raises(error, match=message):
@@ -172,7 +178,7 @@ def a_dead_rank_is_an_error_for_the_others():
 SCENARIOS = [
     products_and_gradients_match_one_process,
     only_touched_rows_travel_and_the_local_block_does_not_wait,
-    a_rank_that_needs_no_gradient_still_serves_the_others,
+    backward_in_different_orders_raises_on_every_rank,
     other_modes_and_dtypes,
     a_subgroup,
     disagreement_raises_on_every_rank,

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 import operator
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
 
-from .._errors import BackendError, DeviceError, DTypeError, ShapeError, SparseError, UnsupportedError
+from .._errors import BackendError, DeviceError, DTypeError, OptionError, ShapeError, SparseError, UnsupportedError
 from .._tensor import parts_of
 
 T = TypeVar("T")
@@ -40,7 +42,7 @@ def gathered(own: T | SparseError, group: Any) -> list[T]:
     return found
 
 
-def require_equal(op: str, what: str, found: list[Any], error: type[SparseError]) -> None:
+def require_equal(op: str, what: str, found: Sequence[Any], error: type[SparseError]) -> None:
     for rank, item in enumerate(found):
         if item != found[0]:
             raise error(f"{op}: the ranks must agree on {what}; rank 0 has {found[0]} and rank {rank} has {item}.")
@@ -82,18 +84,41 @@ def agreed_counts(local: object, column_counts: Any, group: Any) -> tuple[tuple[
     return rows, counts[0]
 
 
-def any_needs_gradient(
-    op: str, operand: torch.Tensor | SparseError, needs: bool, device: torch.device, group: Any
-) -> bool:
-    """Check, with one small reduction, that every rank has a valid operand of one width and dtype."""
-    failed = isinstance(operand, SparseError)
-    form = (0, "") if isinstance(operand, SparseError) else (operand.shape[1], str(operand.dtype))
-    code = int.from_bytes(form[1].encode()) % (2**61 - 1)
-    most = torch.tensor([failed, needs, form[0], code, -form[0], -code], device=device)
+class Form(NamedTuple):
+    """What the ranks must have in common for one product."""
+
+    trailing_shape: tuple[int, ...]
+    dtype: str
+    exchange_has_gradient: bool
+    result_has_gradient: bool
+
+
+def _extremes(number: int, device: torch.device, group: Any, extra: int = 0) -> tuple[int, int, int]:
+    """Return the least and the greatest `number` of any rank, and the greatest `extra`."""
+    most = torch.tensor([-number, number, extra], device=device)
     dist.all_reduce(most, dist.ReduceOp.MAX, group)
-    any_failed, any_needs, *extremes = most.tolist()
-    if any_failed or extremes[:2] != [-number for number in extremes[2:]]:
-        forms = gathered(operand if isinstance(operand, SparseError) else form, group)
-        require_equal(op, "the operand's number of columns", [width for width, _ in forms], ShapeError)
-        require_equal(op, "the product's dtype", [dtype for _, dtype in forms], DTypeError)
-    return bool(any_needs)
+    negated, greatest, extra = most.tolist()
+    return -negated, greatest, extra
+
+
+def agreed_tag(op: str, form: Form | SparseError, device: torch.device, group: Any) -> int:
+    """Check, with one small reduction, that every rank has one valid form. Returns a name for this product."""
+    digest = -1 if isinstance(form, SparseError) else int.from_bytes(hashlib.sha256(repr(form).encode()).digest()[:7])
+    least, greatest, tag = _extremes(digest, device, group, secrets.randbits(62))
+    if least != greatest or least < 0:
+        shapes, dtypes, *gradients = zip(*gathered(form, group), strict=True)
+        require_equal(op, "the operand's shape after its rows", shapes, ShapeError)
+        require_equal(op, "the product's dtype", dtypes, DTypeError)
+        for flags in gradients:
+            require_equal(
+                op, "requires_grad and no_grad, even with no rows, as backward is collective", flags, OptionError
+            )
+    return tag
+
+
+def require_one_tag(tag: int, device: torch.device, group: Any) -> None:
+    least, greatest, _ = _extremes(tag, device, group)
+    if least != greatest:
+        raise BackendError(
+            "The ranks are at different sharded products. Each must run backward through them in one order."
+        )

@@ -12,12 +12,14 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from ._consensus import require_one_tag
+
 
 class Exchange:
-    """One exchange: `sent[r]` consecutive rows go to rank `r`, and `received[r]` come from it."""
+    """One exchange: `sent[r]` consecutive rows go to rank `r`, and `received[r]` come from it. `tag` names it."""
 
-    def __init__(self, sent: list[int], received: list[int], group: Any) -> None:
-        self.sent, self.received, self.group = sent, received, group
+    def __init__(self, sent: list[int], received: list[int], group: Any, tag: int) -> None:
+        self.sent, self.received, self.group, self.tag = sent, received, group, tag
         self.pending: Any = None
         self.reverse: Exchange | None = None
 
@@ -55,5 +57,6 @@ class _Finish(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         exchange = ctx.exchange
-        exchange.reverse = Exchange(exchange.received, exchange.sent, exchange.group)
+        require_one_tag(exchange.tag, grad.device, exchange.group)
+        exchange.reverse = Exchange(exchange.received, exchange.sent, exchange.group, exchange.tag + 1)
         return exchange.reverse.start(grad), None

@@ -11,7 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from .. import _products
-from .._errors import BackendError, ShapeError, SparseError
+from .._errors import BackendError, DTypeError, ShapeError
 from .._operand_checks import dims
 from .._remap import Remap
 from .._tensor import CsrTensor
@@ -82,9 +82,9 @@ class ShardedCsrTensor:
 
     def matmul(self, x_local: Tensor) -> Tensor:
         """Return this rank's rows of `S @ X`, given its rows of `X`, a matrix or a vector."""
-        x, needs_gradient = self._operand("matmul", x_local, False)
-        exchange = Exchange(self._sent, self._received, self._group)
-        ticket = exchange.start(_tracked(x.index_select(0, self._rows_to_send), needs_gradient))
+        x, tag = self._operand("matmul", x_local, False)
+        exchange = Exchange(self._sent, self._received, self._group, tag)
+        ticket = exchange.start(x.index_select(0, self._rows_to_send))
         product = self._product(self._inner, x, False)
         product = product + self._product(self._outer, exchange.finish(ticket), False)
         return product[:, 0] if x_local.ndim == 1 else product
@@ -93,9 +93,9 @@ class ShardedCsrTensor:
 
     def transpose_matmul(self, y_local: Tensor) -> Tensor:
         """Return this rank's rows of `S.T @ Y`, as `column_counts` assigns them, given its rows of `Y`."""
-        y, needs_gradient = self._operand("transpose_matmul", y_local, True)
-        exchange = Exchange(self._received, self._sent, self._group)
-        ticket = exchange.start(_tracked(self._product(self._outer, y, True), needs_gradient))
+        y, tag = self._operand("transpose_matmul", y_local, True)
+        exchange = Exchange(self._received, self._sent, self._group, tag)
+        ticket = exchange.start(self._product(self._outer, y, True))
         product = self._product(self._inner, y, True)
         product = product.index_add(0, self._rows_to_send, exchange.finish(ticket))
         return product[:, 0] if y_local.ndim == 1 else product
@@ -107,6 +107,8 @@ class ShardedCsrTensor:
     def _as_matrix(self, op: str, dense: Any, transpose: bool) -> Tensor:
         inner = self._inner.structure
         dense, rows = inner.context.operand(op, "the operand", dense, inner.device), inner.shape[0 if transpose else 1]
+        if dense.layout != torch.strided:
+            raise DTypeError(f"{op}: the operand must be dense; got layout {dense.layout}.")
         if dense.ndim not in (1, 2) or len(dense) != rows:
             raise ShapeError(
                 f"{op}: this rank holds {rows} rows of the operand, so it must be a matrix or a vector of that "
@@ -115,17 +117,20 @@ class ShardedCsrTensor:
         matrix: Tensor = _products.dense_operands(op, inner, self._local.values, dense, transpose)[1]
         return matrix
 
-    def _operand(self, op: str, dense: Any, transpose: bool) -> tuple[Tensor, bool]:
-        """Return the operand as a matrix of the product's dtype, and whether what any rank sends needs a gradient."""
-        matrix: Any = _consensus.attempt(self._as_matrix, op, dense, transpose)
-        sources = [] if isinstance(matrix, SparseError) else [matrix, *[self._local.values] * transpose]
-        needs = torch.is_grad_enabled() and any(source.requires_grad for source in sources)
-        return matrix, _consensus.any_needs_gradient(op, matrix, needs, self._local.device, self._group)
+    def _operand(self, op: str, dense: Any, transpose: bool) -> tuple[Tensor, int]:
+        """Return the operand as a matrix of the product's dtype, and the tag that all ranks give this product."""
+        matrix: Any
+        form: Any
+        form = matrix = _consensus.attempt(self._as_matrix, op, dense, transpose)
+        if isinstance(matrix, Tensor):
+            own, values = (torch.is_grad_enabled() and array.requires_grad for array in (matrix, self._local.values))
+            form = _consensus.Form(
+                tuple(dense.shape[1:]), str(matrix.dtype), own or (values and transpose), own or values
+            )
+        return matrix, _consensus.agreed_tag(op, form, self._local.device, self._group)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.with_values(copy.deepcopy(self._local.values, memo))
 
     def __repr__(self) -> str:
         return f"<ShardedCsrTensor {dims(self.shape)} over {len(self._sent)} ranks; here {self._local!r}>"
-
-
-def _tracked(rows: Tensor, needs_gradient: bool) -> Tensor:
-    """If any rank needs the reverse exchange, every rank must take part in it."""
-    return rows.detach().requires_grad_() if needs_gradient and not rows.requires_grad else rows
