@@ -71,6 +71,10 @@ def add_scaled(
     right_values, beta = _factor(op, right, right_values, beta)
     complex_ = isinstance(alpha, complex) or isinstance(beta, complex)
     left_values, right_values = context.promote(op, left_values, right_values, complex_=complex_)
+    if plan is None and context.plain_add is not None:
+        found = context.plain_add(left.handle, left_values, right.handle, right_values, alpha, beta)
+        if found is not NotImplemented:
+            return left.sibling(found[0]), found[1]
     union, output = context.eagerly(_output, left, right, plan, op)
     entries = union.plan.left_entries, union.plan.right_entries
     return output, context.call(_primitives.add, left_values, right_values, union, *entries, alpha, beta)

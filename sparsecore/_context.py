@@ -67,9 +67,7 @@ class Context:
         self._beside = self.optional("beside")
         self._eagerly = self.optional("eagerly") or self._beside
         self.synchronize = self.optional("synchronize") or (lambda device: None)
-        # A wrapper that forwards this method to another backend would have its own `csr_matmul` bypassed.
-        plain = None if self._differentiate else self.optional("csr_plain_matmul")
-        self.plain_matmul = plain if getattr(plain, "__self__", None) is backend else None
+        self.plain_matmul, self.plain_add = self._shortcut("csr_plain_matmul"), self._shortcut("csr_plain_add")
         self.autocast = self.optional("autocast")
         self.make_token = self.optional("make_token")
         self.token = None if self.make_token is None else self.make_token(copy.copy(self))
@@ -77,6 +75,11 @@ class Context:
     def optional(self, method: str) -> Callable[..., Any] | None:
         """Return a method of `sparsecore.extensions`, if the backend has it."""
         return getattr(self.backend, method, None)
+
+    def _shortcut(self, method: str) -> Callable[..., Any] | None:
+        """A shortcut would bypass autodiff, or the kernels of a wrapper that only forwards it."""
+        found = self.optional(method)
+        return found if self._differentiate is None and getattr(found, "__self__", None) is self.backend else None
 
     def call(self, primitive: Primitive, *args: Any) -> Array:
         if self._differentiate is None:

@@ -24,9 +24,9 @@ __all__ = [
     "NativeArrays",
     "NativeSparse",
     "Placement",
-    "PlainMatmul",
     "Plans",
     "Primitive",
+    "Shortcuts",
     "Softmax",
     "Sort",
     "Streams",
@@ -177,11 +177,16 @@ class NativeSparse(Protocol[A]):
         """Return a native matrix that holds a copy of these canonical CSR arrays, outside autograd."""
 
 
-class PlainMatmul(Protocol[H_contra]):
-    """A short way for `A @ x`, where the frontend's own steps would outweigh a small product. Not for `Autodiff`."""
+class Shortcuts(Protocol[H_contra]):
+    """Whole operations in one call, for a backend without `Autodiff`. Either may return `NotImplemented`."""
+
+    def csr_plain_add(
+        self, left: H_contra, left_values: Any, right: H_contra, right_values: Any, alpha: complex, beta: complex, /
+    ) -> Any:
+        """Return the handle and the values of a sum, with no plan. The values have one dtype, and may be batches."""
 
     def csr_plain_matmul(self, handle: H_contra, values: Any, rhs: Any, /) -> Any:
-        """Return `A @ rhs` for a vector or a matrix, or else `NotImplemented`. Neither array has been checked."""
+        """Return `A @ rhs` for a vector or a matrix. Neither array has been checked."""
 
 
 class Plans(Protocol[H_contra]):

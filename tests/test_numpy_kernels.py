@@ -127,6 +127,7 @@ def test_sums_of_sorted_rows_of_any_length_and_width(columns):
 
     a, b = (sorted_rows(rng.choice([0, 0, 1, 3, 8, 9, 40, 40, 1500], 90).tolist()) for _ in range(2))
     agree(lambda a, b: a.add_scaled(b, 2, -1), a, b)
+    agree(lambda a, b: a.add_scaled(b, 2, -1, plan=a.add_prepare(b)), a, b)
 
 
 @pytest.mark.parametrize("shape", [(60, 200), (60, 64), (60, 20_000)])

@@ -18,7 +18,7 @@ from ._pattern import CsrHandle
 
 _KERNELS = CpuKernels()
 _MOST_FORMS = 64
-_OWN_MATMUL = NumpyArrayOps.csr_matmul
+_OWN = {name: getattr(NumpyArrayOps, name) for name in ("csr_matmul", "csr_add", "csr_add_prepare")}
 
 
 class NumpyBackend(NumpyArrayOps, OptionalOps[NDArray[Any]]):
@@ -35,9 +35,26 @@ class NumpyBackend(NumpyArrayOps, OptionalOps[NDArray[Any]]):
     def _kernels_on(self, device: Device) -> CpuKernels:
         return _KERNELS
 
+    def _is_own(self, method: str) -> bool:
+        """A method that someone has put in place of ours must not be bypassed."""
+        return getattr(getattr(self, method), "__func__", None) is _OWN[method]
+
+    def csr_plain_add(
+        self, left: CsrHandle, left_values: Any, right: CsrHandle, right_values: Any, alpha: complex, beta: complex, /
+    ) -> Any:
+        if not (self._is_own("csr_add") and self._is_own("csr_add_prepare")) or left.pattern.kernels is not _KERNELS:
+            return NotImplemented
+        if left_values.dtype.kind != "f" or (left_values.shape, right_values.shape) != (
+            (left.pattern.nnz,),
+            (right.pattern.nnz,),
+        ):
+            return NotImplemented
+        numbers = np.array([alpha, beta], left_values.dtype), _KERNELS.enter(left_values), _KERNELS.enter(right_values)
+        found = _KERNELS.merge(left.pattern, right.pattern, numbers)
+        return NotImplemented if found is None else (CsrHandle(self, found[0], left.device), found[3])
+
     def csr_plain_matmul(self, handle: CsrHandle, values: Any, rhs: Any, /) -> Any:
-        # A product that someone has put in place of ours must not be bypassed.
-        if getattr(self.csr_matmul, "__func__", None) is not _OWN_MATMUL:
+        if not self._is_own("csr_matmul"):
             return NotImplemented
         if type(rhs) is not np.ndarray or type(values) is not np.ndarray or not rhs.flags.aligned:
             return NotImplemented

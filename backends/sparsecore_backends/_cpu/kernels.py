@@ -23,6 +23,7 @@ A = TypeVar("A")
 
 # Below this, NumPy moves values as fast as a kernel, and needs no compiling.
 _FEW_ENTRIES = 1 << 12
+_NO_VALUES = (np.empty(0, np.float32),) * 3
 
 
 def _running_total(counts: Buffer) -> Buffer:
@@ -108,29 +109,50 @@ class CpuKernels(Kernels):
     # Sums
 
     def union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer]:
-        # The merge finds out for itself whether the operands are canonical, which most are.
-        name = self.is_canonical.__name__
-        if left.plans.get(name, True) and right.plans.get(name, True) and (found := self._merge(left, right)):
-            left.plans[name] = right.plans[name] = True
-            return found
-        return super().union(left, right)
+        found = self.merge(left, right, _NO_VALUES)
+        return super().union(left, right) if found is None else found[:3]
 
     def _union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer]:
-        return cast("tuple[Pattern, Buffer, Buffer]", self._merge(left, right))
+        return self.union(left, right)
 
-    def _merge(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer] | None:
-        most, run = left.nnz + right.nnz, self.team.run
+    def merge(
+        self, left: Pattern, right: Pattern, numbers: tuple[Buffer, Buffer, Buffer]
+    ) -> tuple[Pattern, Buffer, Buffer, Buffer] | None:
+        """Return the union with both operands' slots or, given factors and values, with the sum's values.
+
+        Returns None unless the operands are canonical, which the merge finds out for itself.
+        """
+        canonical, summing, most = self.is_canonical.__name__, len(numbers[0]) > 0, left.nnz + right.nnz
+        if not (left.plans.get(canonical, True) and right.plans.get(canonical, True)):
+            return None
         dtype, work = index_dtype(np, left.shape, most), 4 * most + 16 * left.shape[0]
         operands = [array.astype(dtype, copy=False) for p in (left, right) for array in (p.indptr, p.indices)]
         costs, parts, shift = operands[0] + operands[2], self.team.size(work), left.shape[1].bit_length()
-        indptr, merged, starts = np.zeros(len(costs), dtype), np.empty(most, dtype), np.zeros(parts + 1, np.intp)
-        slots = np.empty(left.nnz, dtype), np.empty(right.nnz, dtype)
-        run(union.merge_rows, work, shift, costs, *operands, indptr[1:], merged, *slots, starts[1:], parts=parts)
-        if union.DISORDERED in (sizes := starts.tolist()):
+        indptr, indices, sums = (
+            np.zeros(len(costs), dtype),
+            np.empty(most, dtype),
+            np.empty(most * summing, numbers[0].dtype),
+        )
+        slots, shares = [np.empty(0 if summing else p.nnz, dtype) for p in (left, right)], np.empty((2, parts), np.intp)
+        results = indptr[1:], indices, *slots, sums, shares[0], shares[1]
+        self.team.run(union.merge_rows, work, shift, costs, *operands, *numbers, *results, parts=parts)
+        (last_rows, sizes), first, end = shares.tolist(), 0, 0
+        if union.DISORDERED in sizes:
             return None
-        indices, starts = np.empty(sum(sizes), dtype), starts.cumsum()
-        run(union.close_gaps, most, costs, starts, *operands[::2], merged, indptr, indices, *slots, parts=parts)
-        return self.canonical_pattern(indptr, indices, left.shape), *slots
+        left.plans[canonical] = right.plans[canonical] = True
+        # Each part began where it would have if no entries coincided. Close the gaps.
+        for last, size in zip(last_rows, sizes, strict=True):
+            if gap := int(costs[first]) - end:
+                indptr[first + 1 : last + 1] -= gap
+                for array in (indices, sums) if summing else (indices,):
+                    array[end : end + size] = array[end + gap : end + gap + size]
+                for own, offsets in () if summing else zip(slots, operands[::2], strict=True):
+                    own[offsets[first] : offsets[last]] -= gap
+            first, end = last, end + size
+        # Nothing else refers to these arrays, so they can shrink where they are.
+        indices.resize(end, refcheck=False)
+        sums.resize(end * summing, refcheck=False)
+        return self.canonical_pattern(indptr, indices, left.shape), slots[0], slots[1], sums
 
     def add(self, output: Pattern, left: Summand, right: Summand) -> Buffer:
         out, damaged = np.empty(output.nnz, left.values.dtype), np.zeros(1, np.int8)

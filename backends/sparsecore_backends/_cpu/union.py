@@ -1,4 +1,4 @@
-"""The union of two patterns with sorted rows."""
+"""The union of two patterns with sorted rows, and with it either a plan or the sum itself."""
 
 from __future__ import annotations
 
@@ -67,21 +67,37 @@ def _begin(operands: Any, first: Any, last: Any, shift: int, keys: Buffer, at: A
 
 
 @helper
-def _finish(block: Any, operands: Any, shift: int, scratch: Any, results: Any, slot: Any) -> Any:
+def _write_slots(ranks: Buffer, gap: Any, first: Any, slots: Buffer) -> None:
+    for entry in range(unsigned(len(ranks))):
+        slots[first + entry] = ranks[entry] + gap
+
+
+@helper
+def _add_values(ranks: Buffer, gap: Any, first: Any, values: Buffer, factor: Any, out: Buffer) -> None:
+    for entry in range(unsigned(len(ranks))):
+        out[unsigned(ranks[entry] + gap)] += factor * values[first + entry]
+
+
+@helper
+def _finish(block: Any, operands: Any, shift: int, scratch: Any, numbers: Any, results: Any, slot: Any) -> Any:
     """Complete a block's merge and copy it out from `slot`. Returns the slot after it."""
     (first, last, at, cursor, ends), (keys, ranks, found), one = block, scratch, unsigned(1)
-    row_ends, merged, left_slots, right_slots = results
+    (factors, left_values, right_values), (row_ends, merged, left_slots, right_slots, sums) = numbers, results
     while _steps_left(cursor, ends):
         cursor = _step(cursor, keys, ranks, found)
     ranks[ends[0]] = ranks[ends[1]] = cursor[2]
-    gap, columns = ranks.dtype.type(np.intp(slot) - np.intp(at)), keys.dtype.type((1 << shift) - 1)
+    gap, columns = np.intp(slot) - np.intp(at), keys.dtype.type((1 << shift) - 1)
     for rank in range(cursor[2] - at):
         merged[slot + rank] = found[at + rank] & columns
     left, right, second = unsigned(operands[0][first]), unsigned(operands[2][first]), ends[0] + one
-    for entry in range(ends[0] - at):
-        left_slots[left + entry] = ranks[at + entry] + gap
-    for entry in range(ends[1] - second):
-        right_slots[right + entry] = ranks[second + entry] + gap
+    if len(factors):
+        for rank in range(cursor[2] - at):
+            sums[slot + rank] = 0
+        _add_values(ranks[at : ends[0]], gap, left, left_values, factors[0], sums)
+        _add_values(ranks[second : ends[1]], gap, right, right_values, factors[1], sums)
+    else:
+        _write_slots(ranks[at : ends[0]], gap, left, left_slots)
+        _write_slots(ranks[second : ends[1]], gap, right, right_slots)
     # A row ends where the next entry of either operand falls.
     for row in range(first, last):
         a, b = at + unsigned(operands[0][row + one]) - left, second + unsigned(operands[2][row + one]) - right
@@ -89,7 +105,7 @@ def _finish(block: Any, operands: Any, shift: int, scratch: Any, results: Any, s
     return slot + cursor[2] - at
 
 
-@kernel(outputs=5)
+@kernel(outputs=7)
 def merge_rows(
     part: int,
     parts: int,
@@ -99,20 +115,27 @@ def merge_rows(
     left_indices: Buffer,
     right_indptr: Buffer,
     right_indices: Buffer,
+    factors: Buffer,
+    left_values: Buffer,
+    right_values: Buffer,
     row_ends: Buffer,
     merged: Buffer,
     left_slots: Buffer,
     right_slots: Buffer,
+    sums: Buffer,
+    last_rows: Buffer,
     sizes: Buffer,
 ) -> None:
     """Merge this part's rows, packed from where they would start if no entries coincided.
 
     A block of rows is merged as one list of keys, so no branch depends on the data. A step must wait for the one
     before, so two blocks go in turn. Columns take `shift` bits. The part's size is `DISORDERED` if an operand is.
+    Given two `factors`, it adds real values into `sums`; given none, it writes each entry's slot.
     """
     first, last = row_share(costs, part, parts)
     operands = left_indptr, left_indices, right_indptr, right_indices
-    results, start = (row_ends, merged, left_slots, right_slots), unsigned(costs[first])
+    results, start = (row_ends, merged, left_slots, right_slots, sums), unsigned(costs[first])
+    numbers, last_rows[part] = (factors, left_values, right_values), last
     most_rows, slot, longest = unsigned(max(1, np.iinfo(merged.dtype).max >> shift)), start, _BLOCK_ENTRIES
     for row in range(first, last):
         longest = max(longest, costs[row + unsigned(1)] - costs[row])
@@ -131,35 +154,9 @@ def merge_rows(
             for _ in range(min(_steps_left(upper, upper_ends), _steps_left(lower, lower_ends))):
                 upper, lower = _step(upper, keys, ranks, found), _step(lower, keys, ranks, found)
         scratch = keys, ranks, found
-        slot = _finish((first, middle, unsigned(0), upper, upper_ends), operands, shift, scratch, results, slot)
-        slot = _finish((middle, end, at, lower, lower_ends), operands, shift, scratch, results, slot)
+        slot = _finish(
+            (first, middle, unsigned(0), upper, upper_ends), operands, shift, scratch, numbers, results, slot
+        )
+        slot = _finish((middle, end, at, lower, lower_ends), operands, shift, scratch, numbers, results, slot)
         first = end
     sizes[part] = slot - start
-
-
-@kernel(outputs=4)
-def close_gaps(
-    part: int,
-    parts: int,
-    costs: Buffer,
-    starts: Buffer,
-    left_indptr: Buffer,
-    right_indptr: Buffer,
-    merged: Buffer,
-    indptr: Buffer,
-    indices: Buffer,
-    left_slots: Buffer,
-    right_slots: Buffer,
-) -> None:
-    """Move each part's merged rows to their final place. `indptr[1:]` holds the ends from `merge_rows`."""
-    first, last = row_share(costs, part, parts)
-    gap = costs[first] - starts[part]
-    for slot in range(unsigned(starts[part]), unsigned(starts[part + 1])):
-        indices[slot] = merged[slot + unsigned(gap)]
-    if gap:
-        for row in range(first + unsigned(1), last + unsigned(1)):
-            indptr[row] -= gap
-        for entry in range(unsigned(left_indptr[first]), unsigned(left_indptr[last])):
-            left_slots[entry] -= gap
-        for entry in range(unsigned(right_indptr[first]), unsigned(right_indptr[last])):
-            right_slots[entry] -= gap
