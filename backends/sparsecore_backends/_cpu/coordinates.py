@@ -33,7 +33,7 @@ def sort_by_key(kernels: CpuKernels, keys: Buffer, size: int, payload: Buffer) -
 
 def _histograms(kernels: CpuKernels, keys: Buffer, size: int, dtype: np.dtype[Any]) -> Histograms:
     # Each part has its own histogram, and together they must not outweigh the entries.
-    parts = max(1, min(kernels.team.size(4 * len(keys)) // 2, len(keys) // max(1, size)))
+    parts = max(1, min(kernels.team.size(4 * len(keys)), len(keys) // max(1, size)))
     counts, indptr = np.zeros(parts * size, dtype), np.empty(size + 1, dtype)
     kernels.team.run(sorting.count_keys, 2 * len(keys), keys, counts, parts=parts)
     kernels.team.run(sorting.place_keys, 0, parts, counts, indptr)
@@ -44,9 +44,7 @@ def _scatter(
     kernels: CpuKernels, histograms: Histograms, keys: Buffer, payload: Buffer
 ) -> tuple[Buffer, Buffer, Buffer]:
     (parts, places, indptr), sorted_payload, order = histograms, np.empty_like(payload), np.empty_like(payload)
-    kernels.team.run(
-        sorting.scatter_by_key, 4 * len(keys), keys, payload, places, sorted_payload, order, parts=2 * parts
-    )
+    kernels.team.run(sorting.scatter_by_key, 4 * len(keys), keys, payload, places, sorted_payload, order, parts=parts)
     return indptr, sorted_payload, order
 
 

@@ -46,23 +46,23 @@ def place_keys(part: int, parts: int, histograms: int, counts: Buffer, indptr: B
     indptr[size] = place
 
 
-@kernel(outputs=2)
+@kernel(outputs=3)
 def scatter_by_key(
     part: int, parts: int, keys: Buffer, payload: Buffer, places: Buffer, sorted_payload: Buffer, order: Buffer
 ) -> None:
-    """Two parts take each histogram's entries, one for each result, so that fewer parts share cache lines."""
-    histogram, size, carrying = part >> 1, len(places) // (parts >> 1), part & 1
-    first, last = even_share(len(keys), histogram, parts >> 1)
-    mine, out = np.empty(size, order.dtype), sorted_payload if carrying else order
-    for key in range(unsigned(size)):
-        mine[key] = places[unsigned(histogram * size) + key]
+    first, last = even_share(len(keys), part, parts)
+    size = len(places) // parts
+    mine = places[part * size : (part + 1) * size]
     for entry in range(first, last):
         # A store that misses the cache holds up all after it, so its line is fetched early.
-        simd.prefetch_flat(out, mine[unsigned(keys[min(entry + unsigned(_AHEAD), last - unsigned(1))])])
+        soon = mine[unsigned(keys[min(entry + unsigned(_AHEAD), last - unsigned(1))])]
+        simd.prefetch_flat(sorted_payload, soon)
+        simd.prefetch_flat(order, soon)
         key = unsigned(keys[entry])
         place = mine[key]
         mine[key] = place + 1
-        out[unsigned(place)] = payload[entry] if carrying else order.dtype.type(entry)
+        sorted_payload[unsigned(place)] = payload[entry]
+        order[unsigned(place)] = entry
 
 
 @kernel(outputs=2)
