@@ -69,8 +69,10 @@ class Primitive:
         # Filled one matrix at a time, the result is never held twice.
         out = xp.empty(shape, dtype=dtype, device=first.device)
         out[place] = result
+        del result
         for place, result in results:
             out[place] = result
+            del result
         return out
 
     def _results(
@@ -82,6 +84,7 @@ class Primitive:
             call = self.as_method and self.as_method(*arrays, *rest)
             if call and (result := native(context, "csr_batched", *call)) is not NotImplemented:
                 yield (*outer, ...), result
+                del result
                 continue
             for at in range(batch[-1]):
                 yield (*outer, at, ...), self.kernel(context, *(array[at, ...] for array in arrays), *rest)

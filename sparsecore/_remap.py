@@ -73,4 +73,4 @@ def transpose(structure: Structure, values: Array) -> Parts:
 
 
 def conjugate(context: Context, values: Array) -> Array:
-    return context.xp.conj(values) if context.names[values.dtype].startswith("complex") else values
+    return context.xp.conj(values) if context.xp.isdtype(values.dtype, "complex floating") else values
