@@ -45,6 +45,17 @@ def resolve_device(op: str, backend: Any, device: Device) -> Device:
         raise DeviceError(f"{op}: backend {backend.name!r} cannot use device {device!r} ({reason}).") from error
 
 
+def require_one_backend(op: str, first: AnyBackend, second: AnyBackend, fix: str = "") -> None:
+    if first is not second and first != second:
+        names = f"{first.name!r} and {second.name!r}"
+        raise BackendError(f"{op}: the operands are on different backends, {names}. {fix}".rstrip())
+
+
+def require_one_device(op: str, first: Device, second: Device, fix: str = "") -> None:
+    if first != second:
+        raise DeviceError(f"{op}: the operands are on different devices, {first} and {second}. {fix}".rstrip())
+
+
 def _is_writable(xp: Namespace) -> bool:
     try:
         xp.zeros(1)[...] = xp.ones(1)
@@ -83,7 +94,7 @@ class Context:
 
     def call(self, primitive: Primitive, *args: Any) -> Array:
         if self._differentiate is None:
-            return primitive.run(self, *args) if self._beside is None else self._beside(primitive.run, self, *args)
+            return self.beside(primitive.run, self, *args)
         return self._differentiate(self, primitive, *args)
 
     def eagerly(self, work: Callable[..., T], *args: Any) -> T:

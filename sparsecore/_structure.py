@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 from . import _entries
-from ._context import Context, resolve_device
-from ._errors import BackendError, DeviceError
+from ._context import Context, require_one_backend, require_one_device, resolve_device
 from ._protocol import CsrAddition
 from ._typing import Array, Device, Shape
 
@@ -43,17 +42,8 @@ class Structure:
         return self.context.eagerly(_moved, self, device) or self
 
     def check_compatible(self, op: str, other: Structure) -> None:
-        mine, theirs = self.context.backend, other.context.backend
-        if mine is not theirs and mine != theirs:
-            raise BackendError(
-                f"{op}: the operands are on different backends, {mine.name!r} and {theirs.name!r}. "
-                "Convert one with to_backend."
-            )
-        if self.device != other.device:
-            raise DeviceError(
-                f"{op}: the operands are on different devices, {self.device} and {other.device}. "
-                "Move one with to_device."
-            )
+        require_one_backend(op, self.context.backend, other.context.backend, "Convert one with to_backend.")
+        require_one_device(op, self.device, other.device, "Move one with to_device.")
 
     def has_pattern_of(self, handle: Any) -> bool:
         """Compare with a handle by identity and then by content."""

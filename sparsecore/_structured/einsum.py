@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._context import Context, context_for, is_array, type_name
+from .._context import Context, context_for, is_array, require_one_backend, require_one_device, type_name
 from .._dtypes import HALF_DTYPES
 from .._elementwise import as_scalar
 from .._errors import BackendError, DeviceError, DTypeError
@@ -15,7 +15,7 @@ from .._tensor import B
 from .._typing import Array, Device
 from .._values import default_float, exact_floats
 from .contraction import Contraction
-from .layout import Layout
+from .layout import Layout, dense_layout
 from .storage import Storage
 from .subscripts import network
 from .tensor import StructuredTensor, build
@@ -23,9 +23,7 @@ from .tensor import StructuredTensor, build
 
 def _home(tensors: list[StructuredTensor[Any]], operands: tuple[Any, ...]) -> Context:
     for tensor in tensors[1:]:
-        if tensor.backend is not tensors[0].backend and tensor.backend != tensors[0].backend:
-            names = f"{tensors[0].backend.name!r} and {tensor.backend.name!r}"
-            raise BackendError(f"einsum: the operands are on different backends, {names}. Build them on one.")
+        require_one_backend("einsum", tensors[0].backend, tensor.backend, "Build them on one.")
     return context_for("einsum", tensors[0].backend if tensors else None, *operands)
 
 
@@ -60,18 +58,14 @@ def _storage(home: Context, position: int, operand: Any) -> Storage:
 def _layout(operand: Any) -> Layout:
     if isinstance(operand, StructuredTensor):
         return operand._layout
-    shape = tuple(operand.shape) if is_array(operand) else ()
-    return Layout(shape, tuple(range(len(shape))))
+    return dense_layout(operand.shape if is_array(operand) else ())
 
 
 def _payloads(context: Context, arrays: list[Array], numbers: list[complex]) -> list[Array]:
     """Return the arrays in one dtype, and then the numbers as arrays."""
     for array in arrays:
-        if array.device != arrays[0].device:
-            raise DeviceError(
-                f"einsum: the operands are on different devices, {arrays[0].device} and {array.device}. "
-                "Move them to one, or call set_preferred_compute_device on one of them."
-            )
+        fix = "Move them to one, or call set_preferred_compute_device on one of them."
+        require_one_device("einsum", arrays[0].device, array.device, fix)
     xp, complex_ = context.xp, any(isinstance(number, complex) for number in numbers)
     if all(xp.isdtype(array.dtype, ("integral", "bool")) for array in arrays):
         arrays = [exact_floats("einsum", xp, array, default_float(xp)) for array in arrays]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .._errors import ShapeError
@@ -20,6 +20,10 @@ class Layout(NamedTuple):
 
     def __str__(self) -> str:
         return f"logical_dims {self.dims} and axis_classes {self.classes}"
+
+
+def dense_layout(shape: Sequence[int]) -> Layout:
+    return Layout(tuple(shape), tuple(range(len(shape))))
 
 
 def renumbered(names: Iterable[Hashable]) -> tuple[int, ...]:

@@ -45,11 +45,11 @@ def _cost(steps: list[Step]) -> int:
 
 def contraction_order(terms: list[frozenset[int]], network: Network) -> list[Step]:
     """Return the cheapest of the order as written and those that opt_einsum finds."""
-    best = list(_steps([range(len(terms))] if len(terms) < 3 else _as_written(len(terms)), terms, network))
     if len(terms) < 3:
-        return best
+        return list(_steps([range(len(terms))], terms, network))
     import opt_einsum
 
+    best = list(_steps(_as_written(len(terms)), terms, network))
     problem = terms, frozenset(network.output), network.sizes
     best = min(best, list(_steps(opt_einsum.paths.auto(*problem), terms, network)), key=_cost)
     if _cost(best) > _SEARCH_COST * len(terms):

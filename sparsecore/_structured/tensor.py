@@ -10,8 +10,8 @@ from typing import Any, Generic, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 
-from .._context import resolve_device, type_name
-from .._errors import BackendError, DeviceError, DTypeError, FormatError, ShapeError, UnsupportedError
+from .._context import require_one_backend, require_one_device, resolve_device, type_name
+from .._errors import DTypeError, FormatError, ShapeError, UnsupportedError
 from .._inputs import Inputs
 from .._memory_space import MemorySpace
 from .._operand_checks import check_product
@@ -21,7 +21,7 @@ from .._tensor import B, B_co, CsrTensor, assemble
 from .._transfer import describe_backend
 from .._typing import Array, Device, DType
 from . import expansion
-from .layout import Layout, check_payload, checked_layout, permuted
+from .layout import Layout, check_payload, checked_layout, dense_layout, permuted
 from .storage import Storage
 
 A = TypeVar("A")
@@ -101,8 +101,7 @@ class StructuredTensor(Generic[B_co]):
         (0, 1)
         """
         storage = _stored("from_dense", "x", x, backend, device, dtype)
-        shape = tuple(storage.array().shape)
-        return build(Layout(shape, tuple(range(len(shape)))), storage)
+        return build(dense_layout(storage.array().shape), storage)
 
     @staticmethod
     def from_diagonal(
@@ -373,12 +372,8 @@ class StructuredTensor(Generic[B_co]):
         return build(self._layout if layout is None else layout, storage, self._preferred)
 
     def _check_beside(self, op: str, backend: SparseOps[Any, Any], device: Device) -> None:
-        if backend is not self.backend and backend != self.backend:
-            raise BackendError(
-                f"{op}: the operands are on different backends, {self.backend.name!r} and {backend.name!r}."
-            )
-        if device != self._payload.device:
-            raise DeviceError(f"{op}: the operands are on different devices, {self._payload.device} and {device}.")
+        require_one_backend(op, self.backend, backend)
+        require_one_device(op, self._payload.device, device)
 
     def _scale(self, op: str, matrix: CsrTensor[Any], rows: bool) -> CsrTensor[Any]:
         if not isinstance(matrix, CsrTensor):
