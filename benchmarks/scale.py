@@ -1,4 +1,4 @@
-"""Time and peak memory for each entry as a matrix grows, beside SciPy. 10**8 entries need about 8 GB."""
+"""Time and peak memory for each entry as a matrix grows, beside SciPy."""
 
 from __future__ import annotations
 

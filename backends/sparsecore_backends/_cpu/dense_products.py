@@ -33,7 +33,7 @@ def aligned_empty(rows: int, columns: int, dtype: np.dtype[Any]) -> Buffer:
     if size < 1 << 16:
         return np.empty((rows, columns), dtype)
     raw = np.empty(size + _CACHE_LINE, np.uint8).data
-    # This takes a third of the time of NumPy's `ctypes.data`.
+    # NumPy's `ctypes.data` builds a Python object on every call.
     address = ctypes.addressof(ctypes.c_char.from_buffer(raw))
     return np.ndarray((rows, columns), dtype, raw, -address % _CACHE_LINE)
 

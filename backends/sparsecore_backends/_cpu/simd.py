@@ -97,11 +97,7 @@ def load_flat(_: Any, array: Any, start: Any, lanes: Any) -> Any:
 
 @intrinsic
 def places(_: Any, indices: Any, start: Any, count: Any) -> Any:
-    """Return `count` indices as a tuple of unsigned words.
-
-    Loops that scatter fetch their indices this way, ahead of their stores. Where the CPU may not let a load pass
-    a store to an unknown address, as on many virtual machines, each store otherwise holds up the next index.
-    """
+    """Return `count` indices as a tuple of unsigned words, for `gather` and `scatter`."""
     length, word, width = _lanes(count), cgutils.intp_t, indices.dtype.bitwidth
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -101,7 +101,7 @@ class CupyBackend(CudaOps[Any]):
         return np.asarray(cupy.asnumpy(array))
 
     def scatter_reduce(self, values: Array, index: Array, size: int, op: Literal["sum", "max"], /) -> Array:
-        # CuPy's `add.at` is not repeatable and lacks complex numbers, and its `maximum.at` drops NaN.
+        # CuPy's `add.at` uses atomics, so it is not repeatable.
         return runs.scatter_reduce(self.xp, values, index, size, op)
 
     def memory_space(self, array: Array, /) -> MemorySpace:
