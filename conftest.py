@@ -8,7 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import sparsecore as sc
-from sparsecore import _registry, _threads
+from sparsecore._dispatch import registry as _registry
+from sparsecore._dispatch import threads as _threads
 
 # A first call may compile, so no deadline; derandomized, so a failure always repeats.
 settings.register_profile(

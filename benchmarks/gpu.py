@@ -16,7 +16,7 @@ import sparsecore as sc
 from sparsecore._cli.table import format_table
 from sparsecore._cli.timing import format_seconds
 from sparsecore_backends import TorchBackend
-from sparsecore_backends._cuda.cusparse import SPMM_ALGORITHMS, SPMV_ALGORITHMS
+from sparsecore_backends._kernels.cuda.cusparse import SPMM_ALGORITHMS, SPMV_ALGORITHMS
 
 Contenders = dict[str, Callable[[], Any]]
 OURS = ("native", "cusparse")

@@ -10,10 +10,10 @@ import numpy as np
 
 import sparsecore as sc
 from sparsecore._cli.timing import best_time
-from sparsecore_backends._cpu import simd
-from sparsecore_backends._cpu.dense_products import aligned_empty
-from sparsecore_backends._cpu.launch import Team, kernel
-from sparsecore_backends._cpu.parts import Buffer, even_share
+from sparsecore_backends._kernels.cpu.dense_products import aligned_empty
+from sparsecore_backends._kernels.cpu.runtime import simd
+from sparsecore_backends._kernels.cpu.runtime.launch import Team, kernel
+from sparsecore_backends._kernels.cpu.runtime.parts import Buffer, even_share
 
 from .problem import WIDTHS, Problem
 

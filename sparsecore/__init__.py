@@ -1,9 +1,7 @@
 """Sparse linear algebra with one contract across array libraries."""
 
-from ._checked import checked
-from ._coo import Assembler, spmm
-from ._data import CsrData
-from ._errors import (
+from ._contract.data import CsrData
+from ._contract.errors import (
     BackendError,
     DeviceError,
     DTypeError,
@@ -14,15 +12,17 @@ from ._errors import (
     SparseIndexError,
     UnsupportedError,
 )
+from ._contract.memory_space import MemorySpace
+from ._contract.protocol import Backend, CsrAddition, SparseOps
+from ._csr.assembler import Assembler, spmm
+from ._csr.stacking import block_diag, diag, eye, hstack, vstack
+from ._csr.tensor import CsrTensor
+from ._dispatch.checked import checked
+from ._dispatch.registry import available_backends, get_backend, register_backend
+from ._dispatch.threads import set_num_threads
 from ._io.files import load, save
-from ._memory_space import MemorySpace
-from ._protocol import Backend, CsrAddition, SparseOps
-from ._registry import available_backends, get_backend, register_backend
-from ._stacking import block_diag, diag, eye, hstack, vstack
 from ._structured.einsum import einsum
 from ._structured.tensor import StructuredTensor
-from ._tensor import CsrTensor
-from ._threads import set_num_threads
 
 __version__ = "0.1.0"
 

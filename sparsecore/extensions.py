@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
-from ._gradients import Unsaved, adjoint, reads, tangent
-from ._memory_space import MemorySpace
-from ._primitives import Primitive
-from ._typing import Device
+from ._contract.aliases import Device
+from ._contract.memory_space import MemorySpace
+from ._primitives.derivatives import Unsaved, adjoint, reads, tangent
+from ._primitives.products import Primitive
 
 __all__ = [
     "Autocast",

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ._array_api import ArrayApiOps
+    from ._base.array_api import ArrayApiOps
     from ._cupy.backend import CupyBackend
     from ._numpy import NumpyBackend
     from ._reference import ReferenceBackend
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 __all__ = ["ArrayApiOps", "CupyBackend", "NumpyBackend", "ReferenceBackend", "ScipyBackend", "TorchBackend"]
 
 _MODULES = {
-    "ArrayApiOps": "_array_api",
+    "ArrayApiOps": "_base.array_api",
     "CupyBackend": "_cupy.backend",
     "NumpyBackend": "_numpy",
     "ReferenceBackend": "_reference",

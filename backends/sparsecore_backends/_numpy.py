@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecore._typing import Device
+from sparsecore._contract.aliases import Device
 
-from ._cpu.dense_products import Product
-from ._cpu.kernels import CpuKernels
-from ._numpy_arrays import NumpyArrayOps
-from ._optional import OptionalOps
-from ._pattern import CsrHandle
+from ._base.numpy_arrays import NumpyArrayOps
+from ._base.optional import OptionalOps
+from ._kernels.cpu.dense_products import Product
+from ._kernels.cpu.kernels import CpuKernels
+from ._kernels.pattern import CsrHandle
 
 _KERNELS = CpuKernels()
 _MOST_FORMS = 64

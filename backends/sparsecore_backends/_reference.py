@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecore import CsrAddition, CsrData
-from sparsecore._context import resolve_device
-from sparsecore._memory import host_memory, require_memory
-from sparsecore._typing import Device, Namespace, Shape
+from sparsecore._contract.aliases import Device, Namespace, Shape
+from sparsecore._dispatch.context import resolve_device
+from sparsecore._validate.sizes import host_memory, require_memory
 
-from ._arguments import ArgumentChecks
+from ._base.identity import ArgumentChecks
 
 Values: TypeAlias = NDArray[Any]
 Cell: TypeAlias = tuple[int, int]

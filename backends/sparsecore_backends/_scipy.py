@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from sparsecore._data import frozen
-from sparsecore._memory import host_memory
-from sparsecore._typing import Array, Device
+from sparsecore._contract.aliases import Array, Device
+from sparsecore._contract.data import frozen
+from sparsecore._validate.sizes import host_memory
 
-from ._kernels import Kernels
-from ._numpy_arrays import NumpyArrayOps, scatter_reduce
-from ._pattern import Pattern
+from ._base.numpy_arrays import NumpyArrayOps, scatter_reduce
+from ._kernels.pattern import Pattern
+from ._kernels.portable.kernels import Kernels
 
 
 def _as_scipy(pattern: Pattern, values: Array) -> Any:

@@ -10,10 +10,10 @@ from typing import NoReturn
 import numpy as np
 
 from .. import __version__
-from .._dtypes import STANDARD_DTYPES
-from .._errors import BackendError, DTypeError, SparseError
+from .._contract.dtypes import STANDARD_DTYPES
+from .._contract.errors import BackendError, DTypeError, SparseError
+from .._dispatch.registry import backend_names, get_backend
 from .._io.files import FORMATS, load, save, suffix_of
-from .._registry import backend_names, get_backend
 from . import bench, info
 from .table import format_table
 

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._context import context_of
+from .._csr.tensor import CsrTensor
+from .._dispatch.context import context_of
+from .._dispatch.registry import AnyBackend, available_backends, get_backend
 from .._io.files import load
-from .._memory import host_memory, require_memory
-from .._registry import AnyBackend, available_backends, get_backend
-from .._tensor import CsrTensor
+from .._validate.sizes import host_memory, require_memory
 from .graphs import power_law_graph
 from .table import format_table
 from .timing import best_time, format_seconds

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._tensor import CsrTensor
+from .._csr.tensor import CsrTensor
 
 
 def power_law_graph(nodes: int, edges: int, seed: int = 0) -> CsrTensor[Any]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._csr.tensor import CsrTensor
 from .._io.files import load
-from .._memory import format_bytes
-from .._tensor import CsrTensor
+from .._validate.sizes import format_bytes
 from .spy import plot_pattern
 from .table import format_table
 

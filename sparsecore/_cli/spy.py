@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import OptionError, UnsupportedError
+from .._contract.errors import OptionError, UnsupportedError
+from .._csr.tensor import CsrTensor
 from .._io.atomic import replacing
-from .._tensor import CsrTensor
 
 _MOST_BINS = 400
 

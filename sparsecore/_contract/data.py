@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._dtypes import index_dtype
-from ._errors import DTypeError, FormatError
-from ._index_checks import as_shape, check_compressed, host_array, signed_indices
-from ._pickling import by_public_name
+from .dtypes import index_dtype
+from .errors import DTypeError, FormatError
+from .indices import as_shape, check_compressed, host_array, signed_indices
+from .pickling import by_public_name
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ._typing import Array, DType, Namespace, Shape
+from .aliases import Array, DType, Namespace, Shape
 
 ITEM_SIZES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "complex64": 8, "complex128": 16}
 STANDARD_DTYPES = ("float32", "float64", "complex64", "complex128")

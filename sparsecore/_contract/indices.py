@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._dtypes import INT64_MAX, as_int64, is_integer
-from ._errors import DTypeError, FormatError, OptionError, ShapeError
-from ._typing import Array, Namespace, Shape
+from .aliases import Array, Namespace, Shape
+from .dtypes import INT64_MAX, as_int64, is_integer
+from .errors import DTypeError, FormatError, OptionError, ShapeError
 
 
 def as_shape(op: str, shape: Any) -> Shape:

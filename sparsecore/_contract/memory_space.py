@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal
 
-from ._errors import DeviceError
-from ._pickling import by_public_name
+from .errors import DeviceError
+from .pickling import by_public_name
 
 
 @dataclass(frozen=True, repr=False)

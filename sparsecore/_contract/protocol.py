@@ -8,8 +8,8 @@ from typing import Any, Generic, Literal, Protocol, TypeVar, runtime_checkable
 
 from numpy.typing import NDArray
 
-from ._data import CsrData
-from ._typing import Device, Namespace
+from .aliases import Device, Namespace
+from .data import CsrData
 
 A = TypeVar("A")
 H = TypeVar("H")

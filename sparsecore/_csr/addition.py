@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _primitives
-from ._context import type_name
-from ._elementwise import as_scalar
-from ._errors import DTypeError, ShapeError
-from ._operand_checks import broadcast, check_same_shape
-from ._protocol import CsrAddition
-from ._structure import Parts, Structure, Union
-from ._typing import Array
+from .._contract.aliases import Array
+from .._contract.errors import DTypeError, ShapeError
+from .._contract.protocol import CsrAddition
+from .._dispatch.context import type_name
+from .._pattern.structure import Parts, Structure, Union
+from .._primitives import products as _primitives
+from .._validate.operands import broadcast, check_same_shape
+from .elementwise import as_scalar
 
 
 def _check(op: str, left: Structure, right: Structure) -> None:

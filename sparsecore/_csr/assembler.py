@@ -7,16 +7,18 @@ from typing import Any, Generic
 
 import numpy as np
 
-from . import _formats, _products, _reductions
-from ._context import is_array
-from ._errors import DTypeError, ShapeError
-from ._index_checks import check_choice
-from ._inputs import Inputs
-from ._pickling import by_public_name
-from ._structure import coordinates
-from ._tensor import B_co, CsrTensor, assemble
-from ._transfer import describe_backend
-from ._typing import Array, Device, DType, Operation
+from .._contract.aliases import Array, Device, DType, Operation
+from .._contract.errors import DTypeError, ShapeError
+from .._contract.indices import check_choice
+from .._contract.pickling import by_public_name
+from .._dispatch.context import is_array
+from .._pattern.structure import coordinates
+from . import formats as _formats
+from . import products as _products
+from . import reductions as _reductions
+from .inputs import Inputs
+from .tensor import B_co, CsrTensor, assemble
+from .transfer import describe_backend
 
 
 class Assembler(Generic[B_co]):

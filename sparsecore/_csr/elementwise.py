@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from . import _primitives
-from ._dtypes import as_int64
-from ._entries import count_up
-from ._errors import ShapeError
-from ._index_checks import check_choice
-from ._operand_checks import broadcast, check_same_shape, dims
-from ._structure import Structure, coordinates, places_in_transpose
-from ._typing import Array
+from .._contract.aliases import Array
+from .._contract.dtypes import as_int64
+from .._contract.errors import ShapeError
+from .._contract.indices import check_choice
+from .._pattern.index_ops import count_up
+from .._pattern.structure import Structure, coordinates, places_in_transpose
+from .._primitives import products as _primitives
+from .._validate.operands import broadcast, check_same_shape, dims
 
 
 def as_scalar(value: Any) -> complex | None:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from . import _entries
-from ._data import CsrData
-from ._dtypes import as_int64, is_integer
-from ._errors import DTypeError, FormatError, ShapeError
-from ._index_checks import as_shape, check_choice, check_compressed, check_index_base, check_range, first_true
-from ._inputs import Inputs
-from ._operand_checks import dims, oriented
-from ._remap import Remap, grouped, merged, transpose
-from ._structure import Parts, Structure, from_indices
-from ._typing import Array, Shape
+from .._contract.aliases import Array, Shape
+from .._contract.data import CsrData
+from .._contract.dtypes import as_int64, is_integer
+from .._contract.errors import DTypeError, FormatError, ShapeError
+from .._contract.indices import as_shape, check_choice, check_compressed, check_index_base, check_range, first_true
+from .._pattern import index_ops as _entries
+from .._pattern.remap import Remap, grouped, merged, transpose
+from .._pattern.structure import Parts, Structure, from_indices
+from .._validate.operands import dims, oriented
+from .inputs import Inputs
 
 
 def _zero_based(array: Array, base: int) -> Array:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import operator
 from typing import Any, TypeAlias
 
-from ._context import is_array, type_name
-from ._dtypes import as_int64, is_integer
-from ._errors import DTypeError, FormatError, SparseIndexError
-from ._index_checks import first_true
-from ._inputs import Inputs
-from ._structure import Structure
-from ._typing import Array
+from .._contract.aliases import Array
+from .._contract.dtypes import as_int64, is_integer
+from .._contract.errors import DTypeError, FormatError, SparseIndexError
+from .._contract.indices import first_true
+from .._dispatch.context import is_array, type_name
+from .._pattern.structure import Structure
+from .inputs import Inputs
 
 Subscript: TypeAlias = int | range | Array
 """On one axis: a position, a slice's positions, or an int64 array of positions. None is negative."""

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _entries, _primitives
-from ._dtypes import as_int64
-from ._errors import SparseIndexError
-from ._remap import Remap
-from ._structure import Parts, Structure, from_indices, index_arrays
-from ._subscripts import Subscript, parse
-from ._typing import Array
+from .._contract.aliases import Array
+from .._contract.dtypes import as_int64
+from .._contract.errors import SparseIndexError
+from .._pattern import index_ops as _entries
+from .._pattern.remap import Remap
+from .._pattern.structure import Parts, Structure, from_indices, index_arrays
+from .._primitives import products as _primitives
+from .index_keys import Subscript, parse
 
 
 class _Rows(NamedTuple):

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from array_api_compat import to_device
 
-from ._context import context_for, is_array, resolve_device, type_name
-from ._dtypes import INT32_MAX
-from ._errors import BackendError, DeviceError, DTypeError, FormatError
-from ._index_checks import check_choice, host_array, signed_indices
-from ._registry import AnyBackend
-from ._remap import conjugate, transpose
-from ._structure import Parts, Structure
-from ._typing import Array, Device, Operation
-from ._values import cast_values, default_float, exact_floats, rounding_error
+from .._contract.aliases import Array, Device, Operation
+from .._contract.dtypes import INT32_MAX
+from .._contract.errors import BackendError, DeviceError, DTypeError, FormatError
+from .._contract.indices import check_choice, host_array, signed_indices
+from .._dispatch.context import context_for, is_array, resolve_device, type_name
+from .._dispatch.registry import AnyBackend
+from .._pattern.remap import conjugate, transpose
+from .._pattern.structure import Parts, Structure
+from .._validate.values import cast_values, default_float, exact_floats, rounding_error
 
 
 class Inputs:

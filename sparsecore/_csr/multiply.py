@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from . import _entries
-from ._index_checks import check_choice
-from ._operand_checks import broadcast, check_same_shape
-from ._remap import Remap, coalesce, kept
-from ._structure import Parts, Structure, from_indices, index_arrays
-from ._typing import Array, Shape
+from .._contract.aliases import Array, Shape
+from .._contract.indices import check_choice
+from .._pattern import index_ops as _entries
+from .._pattern.remap import Remap, coalesce, kept
+from .._pattern.structure import Parts, Structure, from_indices, index_arrays
+from .._validate.operands import broadcast, check_same_shape
 
 
 def _grown(a: Structure, shape: Shape) -> Structure:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _formats
-from ._context import is_array, type_name
-from ._data import CsrData
-from ._errors import DTypeError, ShapeError, UnsupportedError
-from ._inputs import Inputs
-from ._remap import coalesce
-from ._structure import Parts, Structure
-from ._typing import Array
-from .extensions import NativeArrays
+from .._contract.aliases import Array
+from .._contract.data import CsrData
+from .._contract.errors import DTypeError, ShapeError, UnsupportedError
+from .._dispatch.context import is_array, type_name
+from .._pattern.remap import coalesce
+from .._pattern.structure import Parts, Structure
+from ..extensions import NativeArrays
+from . import formats as _formats
+from .inputs import Inputs
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

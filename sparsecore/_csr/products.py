@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from . import _primitives
-from ._errors import ShapeError
-from ._operand_checks import broadcast, check_matmul, check_product, check_sampled_matmul, dims
-from ._structure import Parts, Structure
-from ._typing import Array
+from .._contract.aliases import Array
+from .._contract.errors import ShapeError
+from .._pattern.structure import Parts, Structure
+from .._primitives import products as _primitives
+from .._validate.operands import broadcast, check_matmul, check_product, check_sampled_matmul, dims
 
 
 def dense_operands(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) -> tuple[Array, Array]:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import operator
 
-from . import _extremes, _primitives, _products, _softmax
-from ._errors import DTypeError, ShapeError, UnsupportedError
-from ._index_checks import check_choice
-from ._remap import transpose
-from ._structure import Structure, from_indices, index_arrays
-from ._typing import Array
+from .._contract.aliases import Array
+from .._contract.errors import DTypeError, ShapeError, UnsupportedError
+from .._contract.indices import check_choice
+from .._pattern.remap import transpose
+from .._pattern.structure import Structure, from_indices, index_arrays
+from .._primitives import extremes as _extremes
+from .._primitives import products as _primitives
+from .._primitives import softmax as _softmax
+from . import products as _products
 
 _REDUCTIONS = ("sum", "mean", "min", "max")
 

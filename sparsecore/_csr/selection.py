@@ -5,13 +5,13 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from . import _primitives
-from ._dtypes import as_int64
-from ._errors import DTypeError, ShapeError
-from ._inputs import Inputs
-from ._remap import Remap, kept
-from ._structure import Parts, Structure, coordinates
-from ._typing import Array
+from .._contract.aliases import Array
+from .._contract.dtypes import as_int64
+from .._contract.errors import DTypeError, ShapeError
+from .._pattern.remap import Remap, kept
+from .._pattern.structure import Parts, Structure, coordinates
+from .._primitives import products as _primitives
+from .inputs import Inputs
 
 
 def _triangle_plan(a: Structure, k: int, lower: bool) -> Remap:

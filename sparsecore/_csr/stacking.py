@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
-from . import _entries
-from ._dtypes import as_int64
-from ._errors import DTypeError, ShapeError
-from ._index_checks import as_shape
-from ._inputs import Inputs
-from ._operand_checks import broadcast, dims
-from ._remap import Remap
-from ._structure import Structure, from_indices, index_arrays
-from ._tensor import B, CsrTensor, assemble, parts_of
-from ._typing import Device, DType, Operation
+from .._contract.aliases import Device, DType, Operation
+from .._contract.dtypes import as_int64
+from .._contract.errors import DTypeError, ShapeError
+from .._contract.indices import as_shape
+from .._pattern import index_ops as _entries
+from .._pattern.remap import Remap
+from .._pattern.structure import Structure, from_indices, index_arrays
+from .._validate.operands import broadcast, dims
+from .inputs import Inputs
+from .tensor import B, CsrTensor, assemble, parts_of
 
 
 def _diagonal_structure(inputs: Inputs, size: int) -> Structure:

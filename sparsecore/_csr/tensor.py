@@ -10,37 +10,35 @@ import numpy as np
 from array_api_compat import to_device
 from typing_extensions import TypeVar
 
-from . import (
-    _addition,
-    _elementwise,
-    _formats,
-    _indexing,
-    _multiply,
-    _native,
-    _plans,
-    _primitives,
-    _products,
-    _reductions,
-    _remap,
-    _selection,
-    _structure,
-    _transfer,
-)
-from ._context import context_for, context_of, type_name
-from ._data import CsrData
-from ._errors import DTypeError, ShapeError, UnsupportedError
-from ._index_checks import check_choice, check_index_base
-from ._inputs import Inputs
-from ._operand_checks import dims
-from ._protocol import CsrAddition, SparseOps
-from ._structure import Parts, Structure
-from ._typing import Array, Device, DType, Operation
-from ._values import cast_values
+from .._contract.aliases import Array, Device, DType, Operation
+from .._contract.data import CsrData
+from .._contract.errors import DTypeError, ShapeError, UnsupportedError
+from .._contract.indices import check_choice, check_index_base
+from .._contract.protocol import CsrAddition, SparseOps
+from .._dispatch.context import context_for, context_of, type_name
+from .._pattern import plan_memory as _plans
+from .._pattern import remap as _remap
+from .._pattern import structure as _structure
+from .._pattern.structure import Parts, Structure
+from .._primitives import products as _primitives
+from .._validate.operands import dims
+from .._validate.values import cast_values
+from . import addition as _addition
+from . import elementwise as _elementwise
+from . import formats as _formats
+from . import indexing as _indexing
+from . import multiply as _multiply
+from . import native as _native
+from . import products as _products
+from . import reductions as _reductions
+from . import selection as _selection
+from . import transfer as _transfer
+from .inputs import Inputs
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-    from ._structured.tensor import StructuredTensor
+    from .._structured.tensor import StructuredTensor
 
 B_co = TypeVar("B_co", bound=SparseOps[Any, Any], covariant=True, default=SparseOps[Any, Any])
 B = TypeVar("B", bound=SparseOps[Any, Any], default=SparseOps[Any, Any])

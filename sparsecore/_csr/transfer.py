@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _formats
-from ._context import context_of, resolve_device
-from ._dtypes import HALF_DTYPES
-from ._errors import FormatError
-from ._inputs import Inputs
-from ._registry import AnyBackend, try_backend
-from ._structure import Parts, Structure
-from ._typing import Array, Device
+from .._contract.aliases import Array, Device
+from .._contract.dtypes import HALF_DTYPES
+from .._contract.errors import FormatError
+from .._dispatch.context import context_of, resolve_device
+from .._dispatch.registry import AnyBackend, try_backend
+from .._pattern.structure import Parts, Structure
+from . import formats as _formats
+from .inputs import Inputs
 
 # Raise it when the state changes, and keep reading every earlier version.
 _VERSION = 1

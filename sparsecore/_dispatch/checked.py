@@ -10,16 +10,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ._agreement import first_difference, precision, rounding_bound, widened
-from ._context import context_of, type_name
-from ._data import CsrData
-from ._entries import merge_coordinates
-from ._errors import BackendError
-from ._operand_checks import dims
-from ._pickling import by_public_name
-from ._protocol import CsrAddition
-from ._registry import AnyBackend, get_backend
-from ._typing import Array, Device, Namespace, Shape
+from .._contract.aliases import Array, Device, Namespace, Shape
+from .._contract.data import CsrData
+from .._contract.errors import BackendError
+from .._contract.pickling import by_public_name
+from .._contract.protocol import CsrAddition
+from .._pattern.index_ops import merge_coordinates
+from .._validate.agreement import first_difference, precision, rounding_bound, widened
+from .._validate.operands import dims
+from .context import context_of, type_name
+from .registry import AnyBackend, get_backend
 
 # Optional methods that compute nothing, and so pass straight through.
 _UNCHECKED = (

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ._dtypes import ITEM_SIZES, dtype_table, promote_names
-from ._errors import BackendError, DeviceError, DTypeError, SparseError
-from ._memory import host_memory, require_memory
-from ._registry import BUILT_IN, AnyBackend, backend_names, get_backend, require_backend, try_backend
-from ._typing import Array, Device, DType, Namespace
+from .._contract.aliases import Array, Device, DType, Namespace
+from .._contract.dtypes import ITEM_SIZES, dtype_table, promote_names
+from .._contract.errors import BackendError, DeviceError, DTypeError, SparseError
+from .._validate.sizes import host_memory, require_memory
+from .registry import BUILT_IN, AnyBackend, backend_names, get_backend, require_backend, try_backend
 
 if TYPE_CHECKING:
-    from ._primitives import Primitive
+    from .._primitives.products import Primitive
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from ._errors import BackendError
-from ._protocol import SparseOps
+from .._contract.errors import BackendError
+from .._contract.protocol import SparseOps
 
 AnyBackend: TypeAlias = SparseOps[Any, Any]
 Factory: TypeAlias = Callable[[], AnyBackend]

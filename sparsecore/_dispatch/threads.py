@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ._errors import DTypeError, OptionError
+from .._contract.errors import DTypeError, OptionError
 
 _PF_FORKNOEXEC = 0x40
 

@@ -11,11 +11,12 @@ import zlib
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from .. import _formats, _native
-from .._errors import DTypeError, FormatError
-from .._inputs import Inputs
-from .._tensor import B, CsrTensor, assemble, parts_of
-from .._typing import Device, DType, Operation
+from .._contract.aliases import Device, DType, Operation
+from .._contract.errors import DTypeError, FormatError
+from .._csr import formats as _formats
+from .._csr import native as _native
+from .._csr.inputs import Inputs
+from .._csr.tensor import B, CsrTensor, assemble, parts_of
 from ..extensions import NativeArrays
 from .atomic import replacing
 from .mtx_read import read_mtx

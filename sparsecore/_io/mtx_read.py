@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from .._entries import sort_order
-from .._errors import FormatError
-from .._memory import host_memory, require_memory
+from .._contract.errors import FormatError
+from .._pattern.index_ops import sort_order
+from .._validate.sizes import host_memory, require_memory
 from .mtx_text import Block, Header, read_blocks, read_header
 
 

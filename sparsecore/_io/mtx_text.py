@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from .._dtypes import INT64_MAX
-from .._errors import FormatError
+from .._contract.dtypes import INT64_MAX
+from .._contract.errors import FormatError
 
 _BLOCK_CHARACTERS = 1 << 22
 _FIELDS = {

@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from .._data import CsrData
-from .._entries import entry_rows
+from .._contract.data import CsrData
+from .._pattern.index_ops import entry_rows
 
 _BLOCK_ENTRIES = 1 << 16
 

@@ -8,10 +8,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._errors import FormatError, SparseError
-from .._index_checks import as_shape, signed_indices
-from .._memory import host_memory, require_memory
-from .._native import scipy_arrays
+from .._contract.errors import FormatError, SparseError
+from .._contract.indices import as_shape, signed_indices
+from .._csr.native import scipy_arrays
+from .._validate.sizes import host_memory, require_memory
 from ..extensions import NativeArrays
 
 _INDEX_ARRAYS = {

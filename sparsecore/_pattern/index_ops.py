@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ._dtypes import INT64_MAX, as_int64, index_dtype
-from ._typing import Array, Namespace, Shape
+from .._contract.aliases import Array, Namespace, Shape
+from .._contract.dtypes import INT64_MAX, as_int64, index_dtype
 
 
 class Merge(NamedTuple):

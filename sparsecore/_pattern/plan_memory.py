@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ._context import is_array
-from ._structure import Structure
-from ._typing import Array, Namespace
+from .._contract.aliases import Array, Namespace
+from .._dispatch.context import is_array
+from .structure import Structure
 
 
 def _arrays_in(item: Any) -> Iterator[Array]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from . import _entries, _primitives
-from ._context import Context
-from ._errors import ShapeError
-from ._structure import Parts, Structure, coordinates, from_indices, index_arrays, is_canonical, transposed
-from ._typing import Array, Shape
+from .._contract.aliases import Array, Shape
+from .._contract.errors import ShapeError
+from .._dispatch.context import Context
+from .._primitives import products as _primitives
+from . import index_ops as _entries
+from .structure import Parts, Structure, coordinates, from_indices, index_arrays, is_canonical, transposed
 
 
 class Remap(NamedTuple):

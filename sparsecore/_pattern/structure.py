@@ -6,10 +6,10 @@ import copy
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-from . import _entries
-from ._context import Context, require_one_backend, require_one_device, resolve_device
-from ._protocol import CsrAddition
-from ._typing import Array, Device, Shape
+from .._contract.aliases import Array, Device, Shape
+from .._contract.protocol import CsrAddition
+from .._dispatch.context import Context, require_one_backend, require_one_device, resolve_device
+from . import index_ops as _entries
 
 T = TypeVar("T")
 

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from . import _primitives as p
-from ._extremes import extreme_matmul, pick, pick_rhs, pick_values, winners
-from ._primitives import Primitive
-from ._remap import conjugate
-from ._softmax import softmax, softmax_derivative
-from ._typing import Array
+from .._contract.aliases import Array
+from .._pattern.remap import conjugate
+from . import products as p
+from .extremes import extreme_matmul, pick, pick_rhs, pick_values, winners
+from .products import Primitive
+from .softmax import softmax, softmax_derivative
 
 
 class Unsaved(NamedTuple):

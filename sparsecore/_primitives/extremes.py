@@ -10,13 +10,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ._context import Context
-from ._dtypes import as_int64
-from ._entries import count_up, lengths_of
-from ._operand_checks import dims
-from ._primitives import native, primitive, widened
-from ._structure import Structure, coordinates, index_arrays
-from ._typing import Array
+from .._contract.aliases import Array
+from .._contract.dtypes import as_int64
+from .._dispatch.context import Context
+from .._pattern.index_ops import count_up, lengths_of
+from .._pattern.structure import Structure, coordinates, index_arrays
+from .._validate.operands import dims
+from .products import native, primitive, widened
 
 _CHUNK_ELEMENTS = 1 << 18
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ._context import Context
-from ._dtypes import HALF_DTYPES, promote_names
-from ._entries import lengths_of
-from ._operand_checks import broadcast, dims
-from ._structure import Structure, Union, entry_rows, index_arrays
-from ._typing import Array
+from .._contract.aliases import Array
+from .._contract.dtypes import HALF_DTYPES, promote_names
+from .._dispatch.context import Context
+from .._pattern.index_ops import lengths_of
+from .._pattern.structure import Structure, Union, entry_rows, index_arrays
+from .._validate.operands import broadcast, dims
 
 
 @dataclass(frozen=True, eq=False)

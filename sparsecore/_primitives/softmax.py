@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, Literal
 
-from ._context import Context
-from ._primitives import for_long_sums, lines_of, native, primitive, take
-from ._structure import Structure, places_in_transpose, transposed
-from ._typing import Array
+from .._contract.aliases import Array
+from .._dispatch.context import Context
+from .._pattern.structure import Structure, places_in_transpose, transposed
+from .products import for_long_sums, lines_of, native, primitive, take
 
 
 def _by_backend(context: Context, method: str, a: Structure, axis: int, *arrays: Array) -> Array:

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from .._context import Context
-from .._primitives import widened
-from .._typing import Array
+from .._contract.aliases import Array
+from .._dispatch.context import Context
+from .._primitives.products import widened
 from .expansion import along_axis, require_array
 from .order import contraction_order
 from .subscripts import Network

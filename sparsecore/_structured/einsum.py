@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._context import Context, context_for, is_array, require_one_backend, require_one_device, type_name
-from .._dtypes import HALF_DTYPES
-from .._elementwise import as_scalar
-from .._errors import BackendError, DeviceError, DTypeError
-from .._index_checks import host_array
-from .._tensor import B
-from .._typing import Array, Device
-from .._values import default_float, exact_floats
+from .._contract.aliases import Array, Device
+from .._contract.dtypes import HALF_DTYPES
+from .._contract.errors import BackendError, DeviceError, DTypeError
+from .._contract.indices import host_array
+from .._csr.elementwise import as_scalar
+from .._csr.tensor import B
+from .._dispatch.context import Context, context_for, is_array, require_one_backend, require_one_device, type_name
+from .._validate.values import default_float, exact_floats
 from .contraction import Contraction
 from .layout import Layout, dense_layout
 from .storage import Storage

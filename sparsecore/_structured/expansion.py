@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 
-from .. import _primitives
-from .._context import Context
-from .._dtypes import INT64_MAX
-from .._entries import count_up
-from .._errors import ShapeError, SizeError
-from .._operand_checks import dims
-from .._structure import Parts, Structure, from_indices
-from .._typing import Array, Device
+from .._contract.aliases import Array, Device
+from .._contract.dtypes import INT64_MAX
+from .._contract.errors import ShapeError, SizeError
+from .._dispatch.context import Context
+from .._pattern.index_ops import count_up
+from .._pattern.structure import Parts, Structure, from_indices
+from .._primitives import products as _primitives
+from .._validate.operands import dims
 from .layout import Layout
 
 _MOST_AXES = 64

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from .._errors import ShapeError
+from .._contract.errors import ShapeError
 
 
 class Layout(NamedTuple):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from array_api_compat import to_device
 
-from .._context import Context, context_for, type_name
-from .._errors import DeviceError
-from .._memory_space import MemorySpace
-from .._typing import Array, Device
+from .._contract.aliases import Array, Device
+from .._contract.errors import DeviceError
+from .._contract.memory_space import MemorySpace
+from .._dispatch.context import Context, context_for, type_name
 from ..extensions import Transfer
 
 

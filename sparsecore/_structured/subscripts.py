@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from .._errors import FormatError, ShapeError
+from .._contract.errors import FormatError, ShapeError
 from .layout import Layout, renumbered
 
 # A letter, or an axis under an ellipsis, counted from its end.

@@ -10,16 +10,16 @@ from typing import Any, Generic, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 
-from .._context import require_one_backend, require_one_device, resolve_device, type_name
-from .._errors import DTypeError, FormatError, ShapeError, UnsupportedError
-from .._inputs import Inputs
-from .._memory_space import MemorySpace
-from .._operand_checks import check_product
-from .._protocol import SparseOps
-from .._remap import conjugate
-from .._tensor import B, B_co, CsrTensor, assemble
-from .._transfer import describe_backend
-from .._typing import Array, Device, DType
+from .._contract.aliases import Array, Device, DType
+from .._contract.errors import DTypeError, FormatError, ShapeError, UnsupportedError
+from .._contract.memory_space import MemorySpace
+from .._contract.protocol import SparseOps
+from .._csr.inputs import Inputs
+from .._csr.tensor import B, B_co, CsrTensor, assemble
+from .._csr.transfer import describe_backend
+from .._dispatch.context import require_one_backend, require_one_device, resolve_device, type_name
+from .._pattern.remap import conjugate
+from .._validate.operands import check_product
 from . import expansion
 from .layout import Layout, check_payload, checked_layout, dense_layout, permuted
 from .storage import Storage

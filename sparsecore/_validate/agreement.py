@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._dtypes import HALF_DTYPES
+from .._contract.dtypes import HALF_DTYPES
 
 
 def precision(dtype: str) -> tuple[float, float]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ._errors import ShapeError
-from ._typing import Shape
+from .._contract.aliases import Shape
+from .._contract.errors import ShapeError
 
 
 def dims(shape: Sequence[int]) -> str:

@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 
-from ._errors import SizeError
+from .._contract.errors import SizeError
 
 
 @functools.cache

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ._errors import DTypeError
-from ._index_checks import first_true
-from ._typing import Array, DType, Namespace
+from .._contract.aliases import Array, DType, Namespace
+from .._contract.errors import DTypeError
+from .._contract.indices import first_true
 
 
 def default_float(xp: Namespace) -> DType:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import torch
 
-from .._entries import offsets_of
-from .._remap import Remap
-from .._structure import Structure, from_indices, index_arrays
+from .._pattern.index_ops import offsets_of
+from .._pattern.remap import Remap
+from .._pattern.structure import Structure, from_indices, index_arrays
 
 
 class Blocks(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._context import context_for, is_array
-from .._errors import FormatError, OptionError
-from .._index_checks import host_array, signed_indices
+from .._contract.errors import FormatError, OptionError
+from .._contract.indices import host_array, signed_indices
+from .._dispatch.context import context_for, is_array
 
 
 def balanced_rows(indptr: Any, parts: int) -> list[int]:

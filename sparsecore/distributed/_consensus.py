@@ -11,8 +11,16 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 import torch.distributed as dist
 
-from .._errors import BackendError, DeviceError, DTypeError, OptionError, ShapeError, SparseError, UnsupportedError
-from .._tensor import parts_of
+from .._contract.errors import (
+    BackendError,
+    DeviceError,
+    DTypeError,
+    OptionError,
+    ShapeError,
+    SparseError,
+    UnsupportedError,
+)
+from .._csr.tensor import parts_of
 
 T = TypeVar("T")
 

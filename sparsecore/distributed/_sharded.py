@@ -10,11 +10,11 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .. import _products
-from .._errors import BackendError, DTypeError, ShapeError
-from .._operand_checks import dims
-from .._remap import Remap
-from .._tensor import CsrTensor
+from .._contract.errors import BackendError, DTypeError, ShapeError
+from .._csr import products as _products
+from .._csr.tensor import CsrTensor
+from .._pattern.remap import Remap
+from .._validate.operands import dims
 from . import _consensus
 from ._blocks import split
 from ._exchange import Exchange

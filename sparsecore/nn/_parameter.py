@@ -1,4 +1,4 @@
-"""Sparse matrices as parameters of torch modules. Importing this imports torch."""
+"""`CsrParameter`."""
 
 from __future__ import annotations
 
@@ -6,10 +6,8 @@ from typing import Any
 
 import torch
 
-from ._errors import BackendError, FormatError
-from ._tensor import CsrTensor, parts_of
-
-__all__ = ["CsrParameter"]
+from .._contract.errors import BackendError, FormatError
+from .._csr.tensor import CsrTensor, parts_of
 
 _PATTERN_KEYS = ("indptr", "indices", "shape")
 

@@ -3,10 +3,10 @@
 import numpy as np
 from emulated.host import HOST
 
-from sparsecore_backends._cuda import runs
-from sparsecore_backends._cuda.ops import CudaOps
-from sparsecore_backends._kernels import Kernels
-from sparsecore_backends._numpy_arrays import NumpyArrayOps
+from sparsecore_backends._base.cuda import CudaOps
+from sparsecore_backends._base.numpy_arrays import NumpyArrayOps
+from sparsecore_backends._kernels.cuda import runs
+from sparsecore_backends._kernels.portable.kernels import Kernels
 
 
 class OnHost:

@@ -11,7 +11,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from sparsecore_backends._cuda.cusparse import Cusparse
+from sparsecore_backends._kernels.cuda.cusparse import Cusparse
 
 HERE = Path(__file__).parent
 SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")

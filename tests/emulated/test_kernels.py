@@ -18,7 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import sparsecore as sc
 from benchmarks import gpu
-from sparsecore_backends._cuda import segments
+from sparsecore_backends._kernels.cuda import segments
 
 NATIVE, CUSPARSE = EmulatedTorch(kernels="native"), EmulatedTorch(kernels="cusparse")
 
@@ -141,7 +141,7 @@ def test_address_sanitizer_finds_nothing_but_a_planted_fault():
     def run(*arguments):
         return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
 
-    clean = run(ROOT / "tests/gpu_workout.py", "emulated.backends:native", "cpu", "float16", "complex64")
+    clean = run(ROOT / "tests/helpers/gpu_workout.py", "emulated.backends:native", "cpu", "float16", "complex64")
     assert clean.stdout.split() == ["float16", "ok", "complex64", "ok"], clean.stderr
     fault = """
 import numpy as np

@@ -9,7 +9,7 @@ from emulated.host import build_against_nvidia_headers
 from support import run_python
 
 import sparsecore as sc
-from sparsecore_backends._cuda import nvrtc, programs
+from sparsecore_backends._kernels.cuda import nvrtc, programs
 
 PROGRAM = programs.add("float32", False)
 
@@ -56,7 +56,7 @@ def test_the_launcher_passes_everything_through_the_bindings(tmp_path, monkeypat
     (tmp_path / "libcuda.so.1").symlink_to(build_against_nvidia_headers("driver.cpp", "-Wl,-soname,libcuda.so.1"))
     script = """
         import ctypes, struct
-        from sparsecore_backends._cuda import gpu, programs
+        from sparsecore_backends._kernels.cuda import gpu, programs
         for ordinal, stream in ((1, 0), (1, 0xFFFFFFFFAB), (0, 2)):
             parameters = [struct.pack("qq", -1, 2**40), struct.pack("q", 7)]
             gpu.gpu(ordinal).launch(programs.add("float32", False), "planned_add", (2, 3, 4), 256, stream, parameters)
@@ -92,14 +92,12 @@ def test_a_missing_package_is_told_from_a_missing_driver():
 
 
 def test_the_torch_routes_do_not_load_cupy():
-    script = (
-        "import sys, sparsecore_backends._torch.backend, sparsecore_backends._cuda.gpu; print('cupy' in sys.modules)"
-    )
+    script = "import sys, sparsecore_backends._torch.backend, sparsecore_backends._kernels.cuda.gpu; print('cupy' in sys.modules)"
     assert run_python(script) == "False"
 
 
 def test_missing_bindings_are_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings", None)
-    monkeypatch.delitem(sys.modules, "sparsecore_backends._cuda.bindings")
+    monkeypatch.delitem(sys.modules, "sparsecore_backends._kernels.cuda.bindings")
     with pytest.raises(sc.BackendError, match=r"cuda-bindings.*cuda13"):
-        import sparsecore_backends._cuda.bindings  # noqa: F401
+        import sparsecore_backends._kernels.cuda.bindings  # noqa: F401

@@ -39,7 +39,14 @@ def parts(out):
         *workers,
     ]
     for tool in ("memcheck", "synccheck", "initcheck"):
-        workout = [python, "tests/gpu_workout.py", "hardware.routes:torch_native", "cuda:0", "bfloat16", "float32"]
+        workout = [
+            python,
+            "tests/helpers/gpu_workout.py",
+            "hardware.routes:torch_native",
+            "cuda:0",
+            "bfloat16",
+            "float32",
+        ]
         found[tool] = [
             "compute-sanitizer",
             "--tool",
@@ -55,7 +62,7 @@ def parts(out):
 
 def search_path():
     """CUDA images lack only array-api-compat, and SciPy carries a copy of it."""
-    paths = [ROOT, ROOT / "backends", ROOT / "conformance", ROOT / "tests"]
+    paths = [ROOT, ROOT / "backends", ROOT / "conformance", ROOT / "tests", ROOT / "tests/helpers"]
     if importlib.util.find_spec("array_api_compat") is None:
         scipy, site = Path(importlib.util.find_spec("scipy").origin).parent, ROOT / "build/gpu-site"
         for copy in scipy.glob("*/array_api_compat"):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import sparsecore as sc
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 DTYPES = ["float32", "float64", "complex64", "complex128"]
 
 

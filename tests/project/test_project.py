@@ -38,7 +38,7 @@ def test_imports_run_one_way(package):
 
 
 def test_mypy_infers_the_array_type_from_the_backend():
-    command = [sys.executable, "-m", "mypy", "tests/typing/inference.py"]
+    command = [sys.executable, "-m", "mypy", "tests/project/inference.py"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
 

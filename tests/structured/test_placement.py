@@ -12,7 +12,7 @@ from sparsecore_example import StrictBackend
 
 import sparsecore as sc
 from sparsecore import MemorySpace, StructuredTensor
-from sparsecore_backends._cuda.copies import QueuedCopy
+from sparsecore_backends._kernels.cuda.copies import QueuedCopy
 
 FIRST, SECOND = strict.Device("device1"), strict.Device("device2")
 

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
 from sparsecore import CsrAddition, CsrData
-from sparsecore._context import resolve_device
-from sparsecore._typing import Array, Device, Shape
-from sparsecore._values import default_float
+from sparsecore._contract.aliases import Array, Device, Shape
+from sparsecore._dispatch.context import resolve_device
+from sparsecore._validate.values import default_float
 
-from ._arguments import ArgumentChecks
-from ._kernels import Kernels, Matrix, Summand
-from ._pattern import CsrHandle, Pattern, arrays_in
+from .._kernels.pattern import CsrHandle, Pattern, arrays_in
+from .._kernels.portable.kernels import Kernels, Matrix, Summand
+from .identity import ArgumentChecks
 
 A = TypeVar("A", default=Any)
 

@@ -6,13 +6,13 @@ from abc import abstractmethod
 from functools import cached_property
 from typing import Any, TypeVar
 
-from sparsecore._index_checks import check_choice
-from sparsecore._typing import Array, Device
+from sparsecore._contract.aliases import Array, Device
+from sparsecore._contract.indices import check_choice
 
-from .._kernels import Matrix, Summand
-from .._optional import OptionalOps
-from .kernels import NATIVE_METHODS, CudaKernels, Route
-from .library import Library
+from .._kernels.cuda.kernels import NATIVE_METHODS, CudaKernels, Route
+from .._kernels.cuda.library import Library
+from .._kernels.portable.kernels import Matrix, Summand
+from .optional import OptionalOps
 
 A = TypeVar("A")
 

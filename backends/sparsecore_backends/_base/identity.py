@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecore import BackendError, CsrAddition, CsrData, DeviceError, DTypeError, FormatError, ShapeError
-from sparsecore._context import is_array, resolve_device, type_name
-from sparsecore._dtypes import ITEM_SIZES, STANDARD_DTYPES, dtype_table
-from sparsecore._elementwise import as_scalar
-from sparsecore._index_checks import check_choice
-from sparsecore._memory import host_memory, require_memory
-from sparsecore._operand_checks import check_matmul, check_product, check_sampled_matmul, dims
-from sparsecore._pickling import by_public_name
-from sparsecore._typing import Array, Device, DType, Namespace
-from sparsecore._values import default_float, exact_floats
+from sparsecore._contract.aliases import Array, Device, DType, Namespace
+from sparsecore._contract.dtypes import ITEM_SIZES, STANDARD_DTYPES, dtype_table
+from sparsecore._contract.indices import check_choice
+from sparsecore._contract.pickling import by_public_name
+from sparsecore._csr.elementwise import as_scalar
+from sparsecore._dispatch.context import is_array, resolve_device, type_name
+from sparsecore._validate.operands import check_matmul, check_product, check_sampled_matmul, dims
+from sparsecore._validate.sizes import host_memory, require_memory
+from sparsecore._validate.values import default_float, exact_floats
 
 A = TypeVar("A")
 H = TypeVar("H")

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecore._typing import Device, Namespace
+from sparsecore._contract.aliases import Device, Namespace
 
-from ._array_api import ArrayApiOps
+from .array_api import ArrayApiOps
 
 
 @np.errstate(all="ignore")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypeVar
 
-from ._array_api import ArrayApiOps
-from ._kernels import Kernels
-from ._pattern import CsrHandle
+from .._kernels.pattern import CsrHandle
+from .._kernels.portable.kernels import Kernels
+from .array_api import ArrayApiOps
 
 A = TypeVar("A")
 

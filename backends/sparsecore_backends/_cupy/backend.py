@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecore import DTypeError, MemorySpace
-from sparsecore._context import type_name
-from sparsecore._dtypes import STANDARD_DTYPES
-from sparsecore._typing import Array, Device, Namespace, Shape
+from sparsecore._contract.aliases import Array, Device, Namespace, Shape
+from sparsecore._contract.dtypes import STANDARD_DTYPES
+from sparsecore._dispatch.context import type_name
 from sparsecore.extensions import NativeArrays, Transfer
 
-from .._cuda import runs
-from .._cuda.kernels import CudaKernels, Route
-from .._cuda.library import Library, Runner
-from .._cuda.ops import CudaOps
+from .._base.cuda import CudaOps
+from .._kernels.cuda import runs
+from .._kernels.cuda.kernels import CudaKernels, Route
+from .._kernels.cuda.library import Library, Runner
 from . import devices, placement
 from .runtime import compatible, cupy, require_gpu, sparse
 
@@ -33,7 +33,7 @@ class CupyLibrary:
         self._ordinal: int = device.id
 
     def runner(self) -> Runner:
-        from .._cuda.gpu import gpu
+        from .._kernels.cuda.gpu import gpu
 
         return gpu(self._ordinal)
 

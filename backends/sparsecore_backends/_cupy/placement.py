@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecore import MemorySpace
-from sparsecore._typing import Array
+from sparsecore._contract.aliases import Array
 
-from .._cuda.copies import QueuedCopy, require_space
+from .._kernels.cuda.copies import QueuedCopy, require_space
 from .runtime import cupy, cupyx
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sparsecore import BackendError
 
-from .._cuda import INSTALL
+from .._kernels.cuda import INSTALL
 
 try:
     import cupy

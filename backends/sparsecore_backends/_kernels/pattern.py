@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sparsecore._context import is_array
-from sparsecore._typing import Array, Shape
+from sparsecore._contract.aliases import Array, Shape
+from sparsecore._dispatch.context import is_array
 
 if TYPE_CHECKING:
-    from ._kernels import Kernels
+    from .portable.kernels import Kernels
 
 T = TypeVar("T")
 

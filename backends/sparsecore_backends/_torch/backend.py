@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sparsecore import DTypeError, MemorySpace
-from sparsecore._dtypes import HALF_DTYPES, STANDARD_DTYPES
-from sparsecore._typing import Device, Namespace, Shape
+from sparsecore._contract.aliases import Device, Namespace, Shape
+from sparsecore._contract.dtypes import HALF_DTYPES, STANDARD_DTYPES
 from sparsecore.extensions import NativeArrays, Primitive, Transfer
 
-from .._cuda.library import Library
-from .._cuda.ops import CudaOps
-from .._kernels import Kernels
+from .._base.cuda import CudaOps
+from .._kernels.cuda.library import Library
+from .._kernels.portable.kernels import Kernels
 from . import autograd, eager, native, placement, tokens
 from .cpu import TensorKernels, as_numpy
 from .cuda import TorchLibrary

@@ -7,10 +7,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import torch
 
-from sparsecore._typing import Array
+from sparsecore._contract.aliases import Array
 
-from .._cpu.kernels import CpuKernels
-from .._cpu.parts import Buffer
+from .._kernels.cpu.kernels import CpuKernels
+from .._kernels.cpu.runtime.parts import Buffer
 
 A = TypeVar("A")
 

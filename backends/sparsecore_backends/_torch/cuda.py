@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from array_api_compat import torch as namespace
 
-from sparsecore._typing import Namespace
+from sparsecore._contract.aliases import Namespace
 
-from .._cuda.library import Runner
+from .._kernels.cuda.library import Runner
 
 
 class TorchLibrary:
@@ -17,7 +17,7 @@ class TorchLibrary:
         self._device = device
 
     def runner(self) -> Runner:
-        from .._cuda.gpu import gpu
+        from .._kernels.cuda.gpu import gpu
 
         return gpu(self._device.index)
 

@@ -8,9 +8,9 @@ import torch
 from array_api_compat import torch as namespace
 
 from sparsecore import DTypeError, FormatError
-from sparsecore._context import type_name
-from sparsecore._entries import entry_rows, is_canonical
-from sparsecore._index_checks import check_range
+from sparsecore._contract.indices import check_range
+from sparsecore._dispatch.context import type_name
+from sparsecore._pattern.index_ops import entry_rows, is_canonical
 from sparsecore.extensions import NativeArrays
 
 

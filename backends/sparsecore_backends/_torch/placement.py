@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sparsecore import MemorySpace
 
-from .._cuda.copies import QueuedCopy, require_space
+from .._kernels.cuda.copies import QueuedCopy, require_space
 
 
 def memory_space(tensor: Tensor) -> MemorySpace:

@@ -16,8 +16,8 @@ from array_api_compat import torch as namespace
 from torch import Tensor
 
 from sparsecore import CsrAddition, UnsupportedError
-from sparsecore._primitives import PRIMITIVES
-from sparsecore._structure import Structure
+from sparsecore._pattern.structure import Structure
+from sparsecore._primitives.products import PRIMITIVES
 from sparsecore.extensions import Primitive
 
 from .autograd import Call, Differentiated

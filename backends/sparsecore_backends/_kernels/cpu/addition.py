@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import simd
-from .compile import helper
-from .launch import kernel
-from .parts import Buffer, row_share, rows_within, unsigned
+from .runtime import simd
+from .runtime.compile import helper
+from .runtime.launch import kernel
+from .runtime.parts import Buffer, row_share, rows_within, unsigned
 
 _BLOCK_SLOTS = 2048
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sparsecore._dtypes import index_dtype
-from sparsecore._entries import Merge
-from sparsecore._typing import Shape
+from sparsecore._contract.aliases import Shape
+from sparsecore._contract.dtypes import index_dtype
+from sparsecore._pattern.index_ops import Merge
 
-from .._pattern import Pattern
+from ..pattern import Pattern
 from . import sorting
-from .parts import Buffer
+from .runtime.parts import Buffer
 
 if TYPE_CHECKING:
     from .kernels import CpuKernels

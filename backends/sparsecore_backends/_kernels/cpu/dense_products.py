@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from .._pattern import Pattern
+from ..pattern import Pattern
 from . import sddmm, spmm, spmv
-from .parts import Buffer
+from .runtime.parts import Buffer
 
 if TYPE_CHECKING:
     from .kernels import CpuKernels

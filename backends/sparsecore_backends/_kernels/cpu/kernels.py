@@ -7,17 +7,17 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from sparsecore._dtypes import index_dtype
-from sparsecore._entries import Merge, merge_coordinates
-from sparsecore._memory import host_memory
-from sparsecore._typing import Array, Shape
+from sparsecore._contract.aliases import Array, Shape
+from sparsecore._contract.dtypes import index_dtype
+from sparsecore._pattern.index_ops import Merge, merge_coordinates
+from sparsecore._validate.sizes import host_memory
 
-from .._kernels import Kernels, Matrix, Summand, damaged_plan
-from .._numpy_arrays import scatter_reduce
-from .._pattern import Pattern
+from ..._base.numpy_arrays import scatter_reduce
+from ..pattern import Pattern
+from ..portable.kernels import Kernels, Matrix, Summand, damaged_plan
 from . import addition, aggregation, coordinates, dense_products, masked, movement, sorting, spgemm, spmv, union
-from .launch import Kernel, Team
-from .parts import Buffer
+from .runtime.launch import Kernel, Team
+from .runtime.parts import Buffer
 
 A = TypeVar("A")
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from . import simd
-from .compile import helper
-from .launch import kernel
-from .parts import Buffer, row_share, row_span, unsigned
+from .runtime import simd
+from .runtime.compile import helper
+from .runtime.launch import kernel
+from .runtime.parts import Buffer, row_share, row_span, unsigned
 
 # A binary search costs about this many steps of a plain walk.
 _SEARCH_COST = 24

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .launch import kernel
-from .parts import Buffer, even_share, row_share, row_span, unsigned
+from .runtime.launch import kernel
+from .runtime.parts import Buffer, even_share, row_share, row_span, unsigned
 
 _TILE = 32
 

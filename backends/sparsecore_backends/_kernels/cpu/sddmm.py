@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 
-from . import simd
-from .launch import Kernel, kernel
-from .parts import Buffer, row_share, row_span, unsigned
+from .runtime import simd
+from .runtime.launch import Kernel, kernel
+from .runtime.parts import Buffer, row_share, row_span, unsigned
 
 
 @functools.cache

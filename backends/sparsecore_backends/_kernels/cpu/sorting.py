@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from . import simd
-from .launch import kernel
-from .parts import Buffer, even_share, row_share, row_span, unsigned
+from .runtime import simd
+from .runtime.launch import kernel
+from .runtime.parts import Buffer, even_share, row_share, row_span, unsigned
 
 _AHEAD = 16
 

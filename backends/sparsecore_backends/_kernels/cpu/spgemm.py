@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from . import simd
-from .compile import helper
-from .launch import kernel
-from .parts import Buffer, row_share, row_span, unsigned
+from .runtime import simd
+from .runtime.compile import helper
+from .runtime.launch import kernel
+from .runtime.parts import Buffer, row_share, row_span, unsigned
 
 
 @helper

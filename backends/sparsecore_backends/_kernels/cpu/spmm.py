@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from . import simd
-from .compile import helper
-from .launch import Kernel, kernel
-from .parts import Buffer, row_share, row_span, unsigned
+from .runtime import simd
+from .runtime.compile import helper
+from .runtime.launch import Kernel, kernel
+from .runtime.parts import Buffer, row_share, row_span, unsigned
 
 
 def _row_step(name: str, combine: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,11 +10,11 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sparsecore._dtypes import HALF_DTYPES, dtype_table
-from sparsecore._typing import Array
+from sparsecore._contract.aliases import Array
+from sparsecore._contract.dtypes import HALF_DTYPES, dtype_table
 
-from .._kernels import Matrix, Summand
-from .._pattern import Pattern
+from ..pattern import Pattern
+from ..portable.kernels import Matrix, Summand
 from . import programs
 from .library import Library, contiguous, fresh_copy
 from .programs import Program

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
-from sparsecore._typing import Array, Device
+from sparsecore._contract.aliases import Array, Device
 
-from .._kernels import Matrix, Summand
-from .._pattern import Pattern
+from ..pattern import Pattern
+from ..portable.kernels import Matrix, Summand
 from .driver import GRID_LIMIT, Driver
 from .library import Library
 from .segments import Segments, split_rows

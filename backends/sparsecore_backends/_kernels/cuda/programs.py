@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sparsecore._dtypes import ITEM_SIZES, STANDARD_DTYPES
+from sparsecore._contract.dtypes import ITEM_SIZES, STANDARD_DTYPES
 
 SOURCES = Path(__file__).with_name("source")
 VECTOR_BYTES = 16

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from sparsecore._entries import count_up, offsets_of, starts_run
-from sparsecore._typing import Array, Namespace
+from sparsecore._contract.aliases import Array, Namespace
+from sparsecore._pattern.index_ops import count_up, offsets_of, starts_run
 
 
 class Runs(NamedTuple):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from sparsecore._entries import entry_rows, expand_ranges, lengths_of, offsets_of
-from sparsecore._typing import Array, Namespace
+from sparsecore._contract.aliases import Array, Namespace
+from sparsecore._pattern.index_ops import entry_rows, expand_ranges, lengths_of, offsets_of
 
 _SEGMENT_ENTRIES = 256
 # One thread joins a row's pieces, so past this many they grow longer instead.

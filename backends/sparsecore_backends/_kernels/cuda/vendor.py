@@ -5,11 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
-from sparsecore._elementwise import scaled
-from sparsecore._typing import Array, Device
+from sparsecore._contract.aliases import Array, Device
+from sparsecore._csr.elementwise import scaled
 
-from .._kernels import Kernels, Matrix, Summand
-from .._pattern import Pattern
+from ..pattern import Pattern
+from ..portable.kernels import Kernels, Matrix, Summand
 from .cusparse import Declined, Layout, Product
 from .library import Library, contiguous
 from .runs import Runs, reduce_runs, runs_of

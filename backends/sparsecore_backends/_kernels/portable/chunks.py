@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from sparsecore._entries import offsets_of
-from sparsecore._typing import Array, Namespace
+from sparsecore._contract.aliases import Array, Namespace
+from sparsecore._pattern.index_ops import offsets_of
 
 
 def entry_chunks(count: int, size: int) -> Iterator[slice]:

@@ -10,16 +10,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sparsecore import FormatError, _entries
-from sparsecore._data import frozen
-from sparsecore._dtypes import HALF_DTYPES, INT64_MAX, as_int64, dtype_table, index_dtype
-from sparsecore._elementwise import scaled
-from sparsecore._memory import require_memory
-from sparsecore._typing import Array, Device, Namespace, Shape
+from sparsecore import FormatError
+from sparsecore._contract.aliases import Array, Device, Namespace, Shape
+from sparsecore._contract.data import frozen
+from sparsecore._contract.dtypes import HALF_DTYPES, INT64_MAX, as_int64, dtype_table, index_dtype
+from sparsecore._csr.elementwise import scaled
+from sparsecore._pattern import index_ops as _entries
+from sparsecore._validate.sizes import require_memory
 
-from . import _sparse_products
-from ._chunks import Windows, entry_chunks
-from ._pattern import Pattern
+from ..pattern import Pattern
+from . import sparse_products as _sparse_products
+from .chunks import Windows, entry_chunks
 
 A = TypeVar("A")
 

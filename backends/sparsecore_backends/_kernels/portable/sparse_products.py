@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sparsecore._dtypes import as_int64
-from sparsecore._entries import distinct, expand_ranges, lengths_of, offsets_of, row_offsets
-from sparsecore._typing import Array
+from sparsecore._contract.aliases import Array
+from sparsecore._contract.dtypes import as_int64
+from sparsecore._pattern.index_ops import distinct, expand_ranges, lengths_of, offsets_of, row_offsets
 
-from ._chunks import Windows, weighted_chunks
-from ._pattern import Pattern
+from ..pattern import Pattern
+from .chunks import Windows, weighted_chunks
 
 if TYPE_CHECKING:
-    from ._kernels import Kernels, Matrix
+    from .kernels import Kernels, Matrix
 
 
 def product_pattern(kernels: Kernels, left: Pattern, right: Pattern) -> tuple[Array, Array]:

@@ -49,7 +49,7 @@ def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
 @functools.cache
 def _fingerprint() -> bytes:
     """Numba's cache watches one file and ignores bounds checking; this covers all that shapes the code."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
     return hashlib.sha256(b"".join([*sources, repr(numba.config.BOUNDSCHECK).encode()])).digest()
 
 

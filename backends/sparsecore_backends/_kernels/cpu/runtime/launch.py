@@ -11,7 +11,7 @@ import numba
 from llvmlite.binding import address_of_symbol
 from numpy import ndarray
 
-from sparsecore._threads import thread_limit
+from sparsecore._dispatch.threads import thread_limit
 
 from .compile import compile_kernel
 

@@ -1,0 +1,1 @@
+"""Compiling and launching the CPU kernels, and what their bodies are written with."""

@@ -1,0 +1,1 @@
+"""Kernels that need only an array-API namespace and `scatter_reduce`."""

@@ -1,0 +1,1 @@
+"""`CsrTensor`, and its operations: each validates its arguments and then calls primitives."""

@@ -1,0 +1,1 @@
+"""Finding a backend, learning what it offers, and calling it."""

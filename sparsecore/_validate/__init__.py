@@ -1,0 +1,1 @@
+"""Checks on options, operands, values and sizes."""
