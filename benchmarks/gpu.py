@@ -50,7 +50,7 @@ def cusparse_algorithms(a: sc.CsrTensor[Any], x: torch.Tensor) -> Contenders:
         return out
 
     for name in SPMV_ALGORITHMS if x.shape[1] == 1 else SPMM_ALGORITHMS:
-        if product := pattern.kernels.cusparse_product(pattern, x, operands, name):
+        if product := a.handle.kernels.cusparse_product(pattern, x, operands, name):
             found[f"cuSPARSE {name}"] = partial(run, product)
     return found
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import sparsecore as sc
 from sparsecore._cli.timing import best_time
-from sparsecore_backends._kernels.cpu.dense_products import aligned_empty
+from sparsecore_backends._kernels.cpu.base import aligned_empty
 from sparsecore_backends._kernels.cpu.runtime import simd
 from sparsecore_backends._kernels.cpu.runtime.launch import Team, kernel
 from sparsecore_backends._kernels.cpu.runtime.parts import Buffer, even_share

@@ -1,11 +1,13 @@
 """Sparse linear algebra with one contract across array libraries."""
 
+from ._contract import public_names as _public_names
 from ._contract.data import CsrData
 from ._contract.errors import (
     BackendError,
     DeviceError,
     DTypeError,
     FormatError,
+    OptionError,
     ShapeError,
     SizeError,
     SparseError,
@@ -17,7 +19,7 @@ from ._contract.protocol import Backend, CsrAddition, SparseOps
 from ._csr.assembler import Assembler, spmm
 from ._csr.stacking import block_diag, diag, eye, hstack, vstack
 from ._csr.tensor import CsrTensor
-from ._dispatch.checked import checked
+from ._dispatch.checked.backend import checked
 from ._dispatch.registry import available_backends, get_backend, register_backend
 from ._dispatch.threads import set_num_threads
 from ._io.files import load, save
@@ -37,6 +39,7 @@ __all__ = [
     "DeviceError",
     "FormatError",
     "MemorySpace",
+    "OptionError",
     "ShapeError",
     "SizeError",
     "SparseError",
@@ -60,12 +63,5 @@ __all__ = [
     "vstack",
 ]
 
-# Tracebacks and pickles then name the public path. Methods follow their class, or doctest would skip them.
-for _member in (
-    *(member for kind in (CsrTensor, StructuredTensor) for member in (kind, *vars(kind).values())),
-    *(globals()[name] for name in __all__ if name.endswith("Error")),
-):
-    _member = getattr(_member, "__func__", _member)
-    if callable(_member):
-        _member.__module__ = __name__
-del _member
+_public_names.adopt(__name__, [globals()[name] for name in __all__], [CsrTensor, StructuredTensor])
+_public_names.keep_released_paths(__name__)

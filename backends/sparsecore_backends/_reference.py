@@ -15,11 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecore import CsrAddition, CsrData
-from sparsecore._contract.aliases import Device, Namespace, Shape
-from sparsecore._dispatch.context import resolve_device
-from sparsecore._validate.sizes import host_memory, require_memory
+from sparsecore.toolkit import Device, Namespace, Shape, host_memory, require_memory, resolve_device
 
-from ._base.identity import ArgumentChecks
+from ._base.identity import BackendBase
 
 Values: TypeAlias = NDArray[Any]
 Cell: TypeAlias = tuple[int, int]
@@ -77,7 +75,7 @@ def _row_products(handle: ReferenceHandle, entries: list[int], values: Values, r
     return np.array([_double(rhs[handle.cells[entry][1]]) * values[entry] for entry in entries])
 
 
-class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
+class ReferenceBackend(BackendBase[Values, ReferenceHandle]):
     """Slow NumPy loops that can be checked by eye.
 
     Examples
@@ -135,13 +133,13 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
         return _index_array(accumulate(counts), handle), _index_array((j for _, j in handle.cells), handle)
 
     def csr_from_data(self, data: CsrData, device: Device, /) -> ReferenceHandle:
-        values = self._values_of(data, device)
+        values = self._validator.csr_from_data(data, device)
         return ReferenceHandle(
             data.shape, _cells(data.indptr - data.index_base, data.indices - data.index_base), values
         )
 
     def csr_to_data(self, handle: ReferenceHandle, values: Values, /) -> CsrData:
-        self._check_values("csr_to_data", handle, values)
+        self._validator.csr_to_data(handle, values)
         return CsrData(*self.csr_indices(handle), values.copy(), handle.shape)
 
     def csr_to_device(self, handle: ReferenceHandle, device: Device, /) -> ReferenceHandle:
@@ -149,7 +147,7 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
         return self._own(handle)
 
     def csr_transpose_with_permutation(self, handle: ReferenceHandle, /) -> tuple[ReferenceHandle, Values]:
-        self._check_transpose(handle)
+        self._validator.csr_transpose_with_permutation(handle)
         cells = _flipped(handle.cells, True)
         order = sorted(range(len(cells)), key=lambda entry: cells[entry][0])
         values = None if handle.values is None else handle.values[order]
@@ -157,7 +155,7 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
         return transposed, _index_array(order, handle)
 
     def csr_add_prepare(self, left: ReferenceHandle, right: ReferenceHandle, /) -> CsrAddition[Values, ReferenceHandle]:
-        self._check_add_prepare(left, right)
+        self._validator.csr_add_prepare(left, right)
         union = ReferenceHandle(left.shape, tuple(sorted({*left.cells, *right.cells})))
         slots = {cell: slot for slot, cell in enumerate(union.cells)}
         left_entries, right_entries = (
@@ -175,7 +173,7 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
         beta: complex,
         /,
     ) -> Values:
-        alpha, beta = self._check_add(plan, left_values, right_values, alpha, beta)
+        alpha, beta = self._validator.csr_add(plan, left_values, right_values, alpha, beta)
         totals: dict[Cell, complex] = dict.fromkeys(plan.output.cells, 0)
         for cell, value in zip(plan.left.cells, left_values.tolist(), strict=True):
             totals[cell] += _scaled(value, alpha)
@@ -184,7 +182,7 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
         return np.array(list(totals.values()), left_values.dtype)
 
     def csr_product_pattern(self, left: ReferenceHandle, right: ReferenceHandle, /) -> ReferenceHandle:
-        self._check_product_pattern(left, right)
+        self._validator.csr_product_pattern(left, right)
         right_rows: defaultdict[int, set[int]] = defaultdict(set)
         for k, j in right.cells:
             right_rows[k].add(j)
@@ -208,7 +206,7 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
         transpose_right: bool,
         /,
     ) -> Values:
-        self._check_sampled_sparse_matmul(
+        self._validator.csr_sampled_sparse_matmul(
             pattern, left, left_values, right, right_values, transpose_left, transpose_right
         )
         left_rows = _lines(_flipped(left.cells, transpose_left), left_values)
@@ -222,7 +220,7 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
 
     @np.errstate(all="ignore")
     def csr_matmul(self, handle: ReferenceHandle, values: Values, rhs: Values, transpose: bool, /) -> Values:
-        self._check_matmul(handle, values, rhs, transpose)
+        self._validator.csr_matmul(handle, values, rhs, transpose)
         wide = _double(values)
         out = np.zeros((handle.shape[1 if transpose else 0], rhs.shape[1]), wide.dtype)
         for (i, j), value in zip(_flipped(handle.cells, transpose), wide, strict=True):
@@ -231,17 +229,17 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
 
     @np.errstate(all="ignore")
     def csr_sampled_matmul(self, handle: ReferenceHandle, lhs: Values, rhs: Values, /) -> Values:
-        self._check_sampled_matmul(handle, lhs, rhs)
+        self._validator.csr_sampled_matmul(handle, lhs, rhs)
         lhs, rhs = np.asarray(lhs), np.asarray(rhs)
         return np.array([(_double(lhs[i]) * rhs[:, j]).sum() for i, j in handle.cells], lhs.dtype)
 
     def csr_gather(self, handle: ReferenceHandle, dense: Values, /) -> Values:
-        self._check_dense("csr_gather", handle, dense)
+        self._validator.csr_gather(handle, dense)
         return np.array([dense[cell] for cell in handle.cells], dense.dtype)
 
     @np.errstate(all="ignore")
     def csr_scatter_add(self, handle: ReferenceHandle, values: Values, /) -> Values:
-        self._check_densify("csr_scatter_add", handle, values)
+        self._validator.csr_scatter_add(handle, values)
         totals: defaultdict[Cell, complex] = defaultdict(int)
         for cell, value in zip(handle.cells, values.tolist(), strict=True):
             totals[cell] += value
@@ -251,14 +249,14 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
         return out
 
     def csr_to_dense(self, handle: ReferenceHandle, values: Values, /) -> Values:
-        self._check_densify("csr_to_dense", handle, values)
+        self._validator.csr_to_dense(handle, values)
         out = np.zeros(handle.shape, values.dtype)
         for cell, value in zip(handle.cells, values, strict=True):
             out[cell] = value
         return out
 
     def csr_to_dense_backward(self, handle: ReferenceHandle, grad: Values, /) -> Values:
-        self._check_dense("csr_to_dense_backward", handle, grad)
+        self._validator.csr_to_dense_backward(handle, grad)
         last = {cell: entry for entry, cell in enumerate(handle.cells)}
         return np.array(
             [grad[cell] if last[cell] == entry else 0 for entry, cell in enumerate(handle.cells)], grad.dtype
@@ -268,7 +266,7 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
 
     @np.errstate(all="ignore")
     def csr_extreme_matmul(self, handle: ReferenceHandle, values: Values, rhs: Values, op: str, /) -> Values:
-        self._check_extreme(handle, values, rhs, op)
+        self._validator.csr_extreme_matmul(handle, values, rhs, op)
         out = np.zeros((handle.shape[0], rhs.shape[1]), rhs.dtype)
         for i, entries in _rows(handle).items():
             products = _row_products(handle, entries, values, rhs)
@@ -277,7 +275,7 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
 
     @np.errstate(all="ignore")
     def csr_extreme_entries(self, handle: ReferenceHandle, values: Values, rhs: Values, op: str, /) -> Values:
-        self._check_extreme(handle, values, rhs, op)
+        self._validator.csr_extreme_matmul(handle, values, rhs, op)
         out = np.full((handle.shape[0], rhs.shape[1]), -1, np.int64)
         for i, entries in _rows(handle).items():
             products = _row_products(handle, entries, values, rhs)
@@ -286,7 +284,7 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
 
     @np.errstate(all="ignore")
     def csr_softmax(self, handle: ReferenceHandle, scores: Values, /) -> Values:
-        self._check_softmax(handle, scores)
+        self._validator.csr_softmax(handle, scores)
         out = np.zeros(len(scores), scores.dtype)
         for entries in _rows(handle).values():
             row = _double(scores[entries])
@@ -297,7 +295,7 @@ class ReferenceBackend(ArgumentChecks[Values, ReferenceHandle]):
 
     @np.errstate(all="ignore")
     def csr_softmax_derivative(self, handle: ReferenceHandle, weights: Values, direction: Values, /) -> Values:
-        self._check_softmax(handle, weights, direction)
+        self._validator.csr_softmax_derivative(handle, weights, direction)
         out = np.zeros(len(weights), weights.dtype)
         for entries in _rows(handle).values():
             y, g = _double(weights[entries]), _double(direction[entries])

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._contract.protocol import AnyBackend
 from .._csr.tensor import CsrTensor
 from .._dispatch.context import context_of
-from .._dispatch.registry import AnyBackend, available_backends, get_backend
+from .._dispatch.registry import available_backends, get_backend
 from .._io.files import load
 from .._validate.sizes import host_memory, require_memory
 from .graphs import power_law_graph

@@ -11,12 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from .dtypes import index_dtype
 from .errors import DTypeError, FormatError
-from .indices import as_shape, check_compressed, host_array, signed_indices
+from .indices import check_compressed, host_array, signed_indices
 from .pickling import by_public_name
+from .shapes import as_shape
 
 
-def frozen(array: NDArray[Any]) -> NDArray[Any]:
-    """Lock an array that nobody else holds, and return a view that cannot be unlocked."""
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Lock an array that nobody else holds, and return a view that cannot be unlocked.
+
+    Examples
+    --------
+    >>> read_only(np.arange(3)).flags.writeable
+    False
+    """
     owner = array.base if isinstance(array.base, np.ndarray) else array
     owner.flags.writeable = array.flags.writeable = False
     return array.view()
@@ -65,8 +72,8 @@ class CsrData:
             raise FormatError(f"{op}: indices has {nnz} entries, so values must too; got shape {values.shape}.")
         dtype = index_dtype(np, shape, nnz + int(index_base))
         vars(self).update(
-            indptr=frozen(offsets.astype(dtype)),
-            indices=frozen(columns.astype(dtype)),
+            indptr=read_only(offsets.astype(dtype)),
+            indices=read_only(columns.astype(dtype)),
             values=values,
             shape=shape,
             index_base=int(index_base),

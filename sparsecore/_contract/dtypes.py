@@ -1,19 +1,48 @@
-"""Value dtypes by name, and how they promote."""
+"""Value dtypes by name, how they promote, and the dtype of indices."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from .aliases import Array, DType, Namespace, Shape
 
-ITEM_SIZES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "complex64": 8, "complex128": 16}
+
+class DTypeInfo(NamedTuple):
+    item_size: int
+    epsilon: float
+    """The distance from 1 to the next number."""
+    tiny: float
+    """The smallest normal number."""
+
+
+DTYPES: Mapping[str, DTypeInfo] = {
+    "float16": DTypeInfo(2, 2.0**-10, 2.0**-14),
+    "bfloat16": DTypeInfo(2, 2.0**-7, 2.0**-126),
+    "float32": DTypeInfo(4, 2.0**-23, 2.0**-126),
+    "float64": DTypeInfo(8, 2.0**-52, 2.0**-1022),
+    "complex64": DTypeInfo(8, 2.0**-23, 2.0**-126),
+    "complex128": DTypeInfo(16, 2.0**-52, 2.0**-1022),
+}
 STANDARD_DTYPES = ("float32", "float64", "complex64", "complex128")
 HALF_DTYPES = ("float16", "bfloat16")
 INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1
 
 
-def dtype_table(xp: Namespace) -> dict[DType, str]:
-    """Map each floating dtype of `xp`, as its arrays report it, to its name."""
-    return {xp.empty(0, dtype=getattr(xp, name)).dtype: name for name in ITEM_SIZES if hasattr(xp, name)}
+def dtype_names(xp: Namespace) -> dict[DType, str]:
+    """Map each floating dtype of a namespace, as its arrays report it, to its name.
+
+    Examples
+    --------
+    >>> dtype_names(np)[np.ones(1).dtype]
+    'float64'
+    """
+    return {xp.empty(0, dtype=getattr(xp, name)).dtype: name for name in DTYPES if hasattr(xp, name)}
+
+
+def default_float(xp: Namespace) -> DType:
+    return xp.asarray(0.0).dtype
 
 
 def promote_names(first: str, second: str) -> str:
@@ -27,6 +56,13 @@ def promote_names(first: str, second: str) -> str:
 
 
 def index_dtype(xp: Namespace, shape: Shape, nnz: int) -> DType:
+    """Return the dtype of a pattern's indices: int32 if its shape and its number of entries fit, else int64.
+
+    Examples
+    --------
+    >>> index_dtype(np, (3, 2**31), 10)
+    <class 'numpy.int64'>
+    """
     return xp.int32 if max(*shape, nnz) <= INT32_MAX else xp.int64
 
 

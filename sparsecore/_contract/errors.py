@@ -38,4 +38,4 @@ class SizeError(SparseError, MemoryError):
 
 
 class OptionError(SparseError, ValueError):
-    """An option outside its choices. Not exported: callers catch `ValueError` or `SparseError`."""
+    """An option outside its choices."""

@@ -1,31 +1,15 @@
-"""Validation of the shapes and index arrays that users give to constructors."""
+"""What valid index arrays are. `CsrData` and the constructors both enforce it."""
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .aliases import Array, Namespace, Shape
-from .dtypes import INT64_MAX, as_int64, is_integer
-from .errors import DTypeError, FormatError, OptionError, ShapeError
-
-
-def as_shape(op: str, shape: Any) -> Shape:
-    try:
-        rows, columns = (operator.index(size) for size in shape)
-    except (TypeError, ValueError):
-        raise ShapeError(f"{op}: shape must be two integers, (rows, columns); got {shape!r}.") from None
-    if min(rows, columns) < 0 or max(rows, columns) >= INT64_MAX:
-        raise ShapeError(f"{op}: each size must be from 0 to 2**63 - 2; got shape {(rows, columns)}.")
-    return rows, columns
-
-
-def check_choice(op: str, name: str, value: object, choices: tuple[object, ...]) -> None:
-    if not isinstance(value, str | int | np.integer | np.bool | None) or value not in choices:
-        raise OptionError(f"{op}: {name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+from .dtypes import as_int64, is_integer
+from .errors import DTypeError, FormatError
 
 
 def check_index_base(op: str, index_base: object) -> None:

@@ -1,47 +1,18 @@
-"""Optional Protocols that a backend may implement beside `SparseOps`.
-
-The frontend looks for each method by name and has a generic version of all of them, so a
-backend implements only those that it can do better.
-"""
+"""The Protocols that a backend may implement beside `SparseOps`. `sparsecore.extensions` exports them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
-from ._contract.aliases import Device
-from ._contract.memory_space import MemorySpace
-from ._primitives.derivatives import Unsaved, adjoint, reads, tangent
-from ._primitives.products import Primitive
-
-__all__ = [
-    "Autocast",
-    "Autodiff",
-    "Batches",
-    "CurrentDevice",
-    "DeviceMemory",
-    "Extremes",
-    "NativeArrays",
-    "NativeSparse",
-    "Placement",
-    "Plans",
-    "Primitive",
-    "Shortcuts",
-    "Softmax",
-    "Sort",
-    "Streams",
-    "Take",
-    "Tracing",
-    "Transfer",
-    "Unsaved",
-    "adjoint",
-    "reads",
-    "tangent",
-]
+from .aliases import Device
+from .memory_space import MemorySpace
+from .primitive import Primitive
 
 A = TypeVar("A")
 A_co = TypeVar("A_co", covariant=True)
 T = TypeVar("T")
+H = TypeVar("H")
 H_contra = TypeVar("H_contra", contravariant=True)
 H_co = TypeVar("H_co", covariant=True)
 
@@ -132,8 +103,8 @@ class Batches(Protocol):
         """Return the stacked results of the named method, or `NotImplemented` to be called for each matrix.
 
         `method` is `csr_matmul`, `csr_sampled_matmul`, `csr_sampled_sparse_matmul`, `csr_add`,
-        `csr_extreme_matmul`, `csr_softmax` or `csr_softmax_derivative`. Each of its values and dense
-        operands has one more, leading axis, of one length that is not 0. Some may be broadcast along it.
+        `csr_extreme_matmul`, `csr_softmax` or `csr_softmax_derivative`. Its values and dense operands each
+        have one leading axis. That axis has the same length in all of them, never 0, and its stride may be 0.
         """
 
 
@@ -197,6 +168,34 @@ class Plans(Protocol[H_contra]):
 
     def csr_release_plans(self, handle: H_contra, /) -> None:
         """Drop the plans. Other threads may be using them."""
+
+
+class SharedPlans(Protocol[A_co, H]):
+    """For a backend that caches these itself, so that the frontend keeps no second copy.
+
+    The arrays need not be copies: the frontend neither writes them nor hands them out.
+    """
+
+    def csr_entry_rows(self, handle: H, /) -> A_co:
+        """Return the row of each entry."""
+
+    def csr_is_canonical(self, handle: H, /) -> bool:
+        """Tell whether every row is sorted and free of duplicates."""
+
+    def csr_merged(self, handle: H, /) -> tuple[H, A_co]:
+        """Return the sorted, duplicate-free pattern, and the entry of it that each entry falls in."""
+
+
+class TrustedKernels(Protocol):
+    """Methods for the frontend alone, which has already validated its arguments."""
+
+    def trusted_kernel(self, method: str, /) -> Callable[..., Any] | None:
+        """Return the named method without its argument checks, or None to have the method itself called.
+
+        `method` is that of a primitive, `csr_indices` or `csr_transpose_with_permutation`. The last two may
+        return the handle's own arrays, as in `SharedPlans`. A backend may answer for an optional kernel
+        that it has no method for. An addition plan comes from the user, and must still be checked.
+        """
 
 
 class Sort(Protocol[A, H_co]):

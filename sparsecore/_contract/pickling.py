@@ -21,5 +21,12 @@ class _Public:
 
 
 def by_public_name(path: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-    """Return a `__reduce__` value that calls the object at `package:name` with these arguments."""
+    """Return a `__reduce__` value that calls the object at `package:name` with these arguments.
+
+    Examples
+    --------
+    >>> function, arguments = by_public_name("math:gcd", 4, 6)
+    >>> function(*arguments)
+    2
+    """
     return functools.partial(_Public(path), **kwargs), args

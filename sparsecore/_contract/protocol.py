@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, Protocol, TypeVar, runtime_checkable
+from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -163,3 +163,6 @@ class SparseOps(Backend[A, H], Protocol[A, H]):
 
     def csr_to_dense_backward(self, handle: H, grad: A, /) -> A:
         """Return the adjoint of `csr_to_dense`: `csr_gather`, with 0 for shadowed duplicates."""
+
+
+AnyBackend: TypeAlias = SparseOps[Any, Any]

@@ -7,11 +7,13 @@ from typing import Any
 from .._contract.aliases import Array
 from .._contract.errors import DTypeError, ShapeError
 from .._contract.protocol import CsrAddition
-from .._dispatch.context import type_name
+from .._contract.shapes import broadcast
+from .._pattern.plans import has_pattern_of
 from .._pattern.structure import Parts, Structure, Union
-from .._primitives import products as _primitives
-from .._validate.operands import broadcast, check_same_shape
-from .elementwise import as_scalar
+from .._primitives.addition import add
+from .._validate.arrays import type_name
+from .._validate.operands import check_same_shape
+from .._validate.values import as_scalar
 
 
 def _check(op: str, left: Structure, right: Structure) -> None:
@@ -29,13 +31,13 @@ def prepare(op: str, left: Structure, right: Structure) -> CsrAddition[Any, Any]
 
 
 def _output(left: Structure, right: Structure, plan: CsrAddition[Any, Any] | None, op: str) -> tuple[Union, Structure]:
-    """Return the union with its plan, and without it for the sum to keep."""
+    """Return the union twice: with its plan, for the kernel, and without, so that the sum does not keep the plan."""
     if plan is None:
         plan = _prepare(left, right)
     if not isinstance(plan, CsrAddition):
         raise DTypeError(f"{op}: plan must come from add_prepare; got {type_name(plan)}.")
     for side, structure, handle in (("left", left, plan.left), ("right", right, plan.right)):
-        if not structure.has_pattern_of(handle):
+        if not has_pattern_of(structure, handle):
             raise ShapeError(
                 f"{op}: the plan was made for another {side} pattern. Make one with A.add_prepare(B), "
                 "with the operands in the same order."
@@ -71,10 +73,21 @@ def add_scaled(
     right_values, beta = _factor(op, right, right_values, beta)
     complex_ = isinstance(alpha, complex) or isinstance(beta, complex)
     left_values, right_values = context.promote(op, left_values, right_values, complex_=complex_)
-    if plan is None and context.plain_add is not None:
-        found = context.plain_add(left.handle, left_values, right.handle, right_values, alpha, beta)
+    shortcut = context.capabilities.kernels.csr_plain_add
+    if plan is None and shortcut is not None:
+        found = shortcut(left.handle, left_values, right.handle, right_values, alpha, beta)
         if found is not NotImplemented:
             return left.sibling(found[0]), found[1]
     union, output = context.eagerly(_output, left, right, plan, op)
     entries = union.plan.left_entries, union.plan.right_entries
-    return output, context.call(_primitives.add, left_values, right_values, union, *entries, alpha, beta)
+    return output, context.call(add, left_values, right_values, union, *entries, alpha, beta)
+
+
+def refusal(other: object) -> DTypeError:
+    """Say why `other` cannot be added to a sparse matrix."""
+    if hasattr(other, "nnz"):
+        return DTypeError(f"Only a CsrTensor can be added to one; got {type_name(other)}. Convert it with from_scipy.")
+    return DTypeError(
+        f"Adding {type_name(other)} to a CsrTensor would make it dense. Use A.scatter_add() + x for "
+        "that, or A.with_values(A.values + x) to change the stored entries alone."
+    )

@@ -9,13 +9,12 @@ import numpy as np
 
 from .._contract.aliases import Array, Device, DType, Operation
 from .._contract.errors import DTypeError, ShapeError
-from .._contract.indices import check_choice
 from .._contract.pickling import by_public_name
-from .._dispatch.context import is_array
-from .._pattern.structure import coordinates
-from . import formats as _formats
-from . import products as _products
-from . import reductions as _reductions
+from .._pattern.plans import coordinates
+from .._primitives.movement import remapped
+from .._validate.arrays import is_array
+from .._validate.options import check_choice
+from . import formats, products, reductions
 from .inputs import Inputs
 from .tensor import B_co, CsrTensor, assemble
 from .transfer import describe_backend
@@ -46,12 +45,13 @@ class Assembler(Generic[B_co]):
         index_base: int = 0,
     ) -> None:
         self._inputs = Inputs("Assembler", backend, device, dtype, operation, rows, cols)
-        self._plan = _formats.coordinate_plan(self._inputs, rows, cols, shape, index_base, True)
+        self._plan = formats.coordinate_plan(self._inputs, rows, cols, shape, index_base, True)
 
     def assemble(self, values: Any) -> CsrTensor[B_co]:
         """Return the matrix with one of `values` added at each coordinate, in their original order."""
         inputs = self._inputs.for_operands()
-        return assemble(inputs.finish(self._plan.apply(inputs.values(values, self._plan.given))))
+        values = inputs.values(values, self._plan.given)
+        return assemble(inputs.finish(remapped(self._plan, values)))
 
     def __repr__(self) -> str:
         structure = self._plan.structure
@@ -60,8 +60,10 @@ class Assembler(Generic[B_co]):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        inputs, (structure, given, order, slots) = self._inputs, self._plan
-        to_host, entries = structure.context.backend.to_host, np.empty(given, np.intp)
+        structure, given, order, slots = self._plan
+        inputs, to_host = self._inputs, structure.context.backend.to_host
+        # The entry that each coordinate went to.
+        entries = np.empty(given, np.intp)
         entries[to_host(order)] = np.arange(given) if slots is None else to_host(slots)
         rows, cols = (to_host(index)[entries] for index in coordinates(structure))
         dtype = None if inputs.dtype is None else structure.context.names[inputs.dtype]
@@ -117,6 +119,6 @@ def spmm(
         raise DTypeError(f"{op}: vals and mat must have one dtype; got {vals.dtype} and {mat.dtype}.")
     # A list of values has no dtype of its own.
     inputs.dtype = mat.dtype if mat.dtype in inputs.context.dtypes.values() else None
-    parts = _formats.from_coo(inputs, rows, cols, vals, size)
-    product = _products.matmul(op, *parts, mat, False)
-    return (product, _reductions.total(*parts, -1)[..., None]) if return_num_nonzero else product
+    parts = formats.from_coo(inputs, rows, cols, vals, size)
+    product = products.matmul(op, *parts, mat, False)
+    return (product, reductions.total(*parts, -1)[..., None]) if return_num_nonzero else product

@@ -1,45 +1,31 @@
-"""Products that keep a pattern and change its values."""
+"""Operations that keep a pattern and change its values."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from .._contract.aliases import Array
-from .._contract.dtypes import as_int64
 from .._contract.errors import ShapeError
-from .._contract.indices import check_choice
-from .._pattern.index_ops import count_up
-from .._pattern.structure import Structure, coordinates, places_in_transpose
-from .._primitives import products as _primitives
-from .._validate.operands import broadcast, check_same_shape, dims
-
-
-def as_scalar(value: Any) -> complex | None:
-    """Return a Python or NumPy scalar as a Python number, which never widens an array; else None."""
-    if isinstance(value, np.generic):
-        if isinstance(value, np.complexfloating):
-            return complex(value)
-        return float(value) if isinstance(value, np.floating | np.integer | np.bool) else None
-    if isinstance(value, int):
-        return float(value)
-    return value if isinstance(value, float | complex) else None
-
-
-def scaled(values: Array, factor: complex) -> Array:
-    """Multiply by a number. As `1 + 0j`, a unit factor would turn a complex infinity into NaN."""
-    return values if factor == 1 else -values if factor == -1 else values * factor
+from .._contract.shapes import broadcast, dims
+from .._pattern.plans import coordinates, places_in_transpose
+from .._pattern.structure import Parts, Structure
+from .._primitives import dense as primitives
+from .._primitives.casts import conjugate
+from .._primitives.lines import spread
+from .._primitives.movement import take_entries
+from .._validate.operands import check_same_shape
+from .._validate.options import check_choice
+from .._validate.values import as_scalar, cast_values
 
 
 def _cells(a: Structure, dense: Array) -> Array:
     """Return the cell under each entry, in the dtype of `dense`: casting it first would copy all of it."""
     context, xp = a.context, a.context.xp
-    if context.names.get(dense.dtype) in context.dtypes:
-        return context.call(_primitives.gather, dense, a)
-    rows, columns = (as_int64(xp, index) for index in coordinates(a))
+    if context.supports(dense):
+        return context.call(primitives.gather, dense, a)
+    rows, columns = (a.index.wide(index) for index in coordinates(a))
     leading = [
-        xp.reshape(count_up(xp, size, rows), (size, *[1] * (dense.ndim - 2 - axis)))
+        xp.reshape(a.index.count_up(size, rows), (size, *[1] * (dense.ndim - 2 - axis)))
         for axis, size in enumerate(dense.shape[:-2])
     ]
     return dense[(*leading, rows, columns)]
@@ -60,12 +46,13 @@ def _aligned(op: str, a: Structure, values: Array, factors: Array) -> list[Array
     return a.context.promote(op, values, factors)
 
 
-def mul_dense(a: Structure, values: Array, dense: Array) -> Array:
-    values, factors = _aligned("mul_dense", a, values, _cells(a, _full_operand("mul_dense", a, dense)))
-    return values * factors
+def mul_dense(a: Structure, values: Array, dense: Array) -> Parts:
+    cells = _cells(a, _full_operand("mul_dense", a, dense))
+    values, factors = _aligned("mul_dense", a, values, cells)
+    return a, values * factors
 
 
-def with_factors(op: str, a: Structure, values: Array, other: Any) -> list[Array]:
+def _with_factors(op: str, a: Structure, values: Array, other: Any) -> list[Array]:
     """Return the values and, for each, the element of a scalar or of a dense array broadcast to A's shape."""
     context = a.context
     if (number := as_scalar(other)) is not None:
@@ -83,15 +70,34 @@ def with_factors(op: str, a: Structure, values: Array, other: Any) -> list[Array
     values, line = _aligned(op, a, values, context.xp.reshape(dense, (*dense.shape[:-2], rows * columns)))
     if rows == columns:
         return [values, line]
-    return [values, context.call(_primitives.spread, line, a, 1 if rows == 1 else 0)]
+    return [values, context.call(spread, line, a, 1 if rows == 1 else 0)]
 
 
-def mul_nnz(op: str, a: Structure, values: Array, factors: Array, layout: str | None) -> Array:
+def mul(a: Structure, values: Array, other: Any) -> Parts:
+    values, factors = _with_factors("mul", a, values, other)
+    return a, values * factors
+
+
+def divide(a: Structure, values: Array, other: Any) -> Parts:
+    values, divisors = _with_factors("A / x", a, values, other)
+    return a, values / divisors
+
+
+def mul_nnz(a: Structure, values: Array, factors: Array, layout: str | None) -> Parts:
+    op = "mul_nnz"
     check_choice(op, "layout", layout, (None, "csr", "coo", "csc"))
     factors = a.context.operand(op, "v", factors, a.device)
     if factors.ndim == 0 or factors.shape[-1] != a.nnz:
         raise ShapeError(f"{op}: A has {a.nnz} entries, so v needs shape (..., {a.nnz}); got {tuple(factors.shape)}.")
     values, factors = _aligned(op, a, values, factors)
     if layout == "csc":
-        factors = a.context.call(_primitives.take, factors, a.cached(places_in_transpose))
-    return values * factors
+        factors = a.context.call(take_entries, factors, a.cached(places_in_transpose), a.nnz)
+    return a, values * factors
+
+
+def conj(a: Structure, values: Array) -> Parts:
+    return a, conjugate(a.context, values)
+
+
+def astype(a: Structure, values: Array, dtype: object) -> Parts:
+    return a, cast_values("astype", a.context.xp, values, a.context.resolve_dtype("astype", dtype))

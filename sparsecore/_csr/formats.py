@@ -7,14 +7,16 @@ from typing import Any
 
 from .._contract.aliases import Array, Shape
 from .._contract.data import CsrData
-from .._contract.dtypes import as_int64, is_integer
+from .._contract.dtypes import is_integer
 from .._contract.errors import DTypeError, FormatError, ShapeError
-from .._contract.indices import as_shape, check_choice, check_compressed, check_index_base, check_range, first_true
-from .._pattern import index_ops as _entries
-from .._pattern.remap import Remap, grouped, merged, transpose
+from .._contract.indices import check_compressed, check_index_base, check_range, first_true
+from .._contract.shapes import as_shape, dims, oriented
+from .._pattern.remap import Remap, grouped, merged
 from .._pattern.structure import Parts, Structure, from_indices
-from .._validate.operands import dims, oriented
+from .._primitives.movement import remapped
+from .._validate.options import check_choice
 from .inputs import Inputs
+from .reordering import transpose
 
 
 def _zero_based(array: Array, base: int) -> Array:
@@ -60,19 +62,20 @@ def from_csc(inputs: Inputs, indptr: Any, indices: Any, values: Any, shape: Any,
 
 
 def _block_plan(inputs: Inputs, indptr: Any, indices: Any, shape: Shape, block: Shape, order: str, base: int) -> Remap:
-    xp, (height, width) = inputs.xp, block
+    xp = inputs.xp
+    height, width = block
     indptr, indices = inputs.indices("indptr", indptr), inputs.indices("indices", indices)
     grid = (shape[0] // height, shape[1] // width)
     check_compressed(inputs.op, xp, indptr, indices, grid, base, ("block rows", "block columns"))
     inputs.require_rows(shape[0])
-    block_rows = _entries.count_up(xp, shape[0], indptr) // height
-    lengths = xp.take(_entries.lengths_of(xp, indptr), block_rows)
-    rows, blocks = _entries.expand_ranges(xp, xp.take(_zero_based(indptr, base), block_rows), lengths)
-    across = _entries.count_up(xp, width, indptr)
-    columns = as_int64(xp, xp.take(_zero_based(indices, base), blocks))[:, None] * width + across
+    block_rows = inputs.index.count_up(shape[0], indptr) // height
+    lengths = xp.take(inputs.index.lengths(indptr), block_rows)
+    rows, blocks = inputs.index.expand_ranges(xp.take(_zero_based(indptr, base), block_rows), lengths)
+    across = inputs.index.count_up(width, indptr)
+    columns = inputs.index.wide(xp.take(_zero_based(indices, base), blocks))[:, None] * width + across
     row_step, column_step = (width, 1) if order == "C" else (1, height)
     sources = (blocks * (height * width) + rows % height * row_step)[:, None] + across * column_step
-    offsets = _entries.offsets_of(xp, lengths * width)
+    offsets = inputs.index.offsets(lengths * width)
     structure = from_indices(inputs.context, offsets, _flattened(inputs, columns, 2), shape)
     return Remap(structure, structure.nnz, _flattened(inputs, sources, 2))
 
@@ -92,18 +95,20 @@ def from_bsr(
     plan = inputs.context.eagerly(_block_plan, inputs, indptr, indices, shape, block, order, base)
     if (count := plan.given // math.prod(block)) != blocks.shape[-3]:
         raise FormatError(f"{op}: there are {count} indices, so {count} blocks are needed; got {blocks.shape[-3]}.")
-    return plan.apply(_flattened(inputs, blocks, 3))
+    return remapped(plan, _flattened(inputs, blocks, 3))
 
 
 def _ell_plan(inputs: Inputs, indices: Any, shape: Shape, base: int) -> tuple[Remap, Shape]:
-    op, xp, indices = inputs.op, inputs.xp, inputs.array("indices", indices)
+    op, xp = inputs.op, inputs.xp
+    indices = inputs.array("indices", indices)
     if indices.shape == (0,):
         indices = xp.reshape(indices, (0, 0))
     if indices.ndim != 2 or indices.shape[0] != shape[0]:
         raise FormatError(f"{op}: indices needs shape ({shape[0]}, width); got {tuple(indices.shape)}.")
     if 0 not in indices.shape and not is_integer(xp, indices):
         raise FormatError(f"{op}: indices must hold integers; got dtype {indices.dtype}.")
-    width, columns = indices.shape[1], as_int64(xp, _flattened(inputs, indices, 2))
+    width = indices.shape[1]
+    columns = inputs.index.wide(_flattened(inputs, indices, 2))
     # The largest uint64 has just wrapped to -1.
     narrow_unsigned = xp.isdtype(indices.dtype, "unsigned integer") and xp.iinfo(indices.dtype).bits < 64
     stored = columns != (xp.iinfo(indices.dtype).max if narrow_unsigned else -1)
@@ -115,7 +120,7 @@ def _ell_plan(inputs: Inputs, indices: Any, shape: Shape, base: int) -> tuple[Re
             f"{shape[1]} columns counted from {base}. Padding is -1, or the largest value of an unsigned dtype."
         )
     sources = xp.nonzero(stored)[0]
-    indptr = _entries.row_offsets(xp, sources // max(width, 1), shape[0])
+    indptr = inputs.index.row_offsets(sources // max(width, 1), shape[0])
     structure = from_indices(inputs.context, indptr, xp.take(columns, sources) - int(base), shape)
     return Remap(structure, columns.shape[0], sources), (shape[0], width)
 
@@ -127,10 +132,10 @@ def from_ell(inputs: Inputs, indices: Any, values: Any, shape: Any, base: int) -
         return plan.structure, inputs.values(None, plan.structure.nnz)
     values = inputs.numbers("values", values)
     if values.shape == (0,) and plan.given == 0:
-        return plan.apply(values)
+        return remapped(plan, values)
     if tuple(values.shape[-2:]) != table:
         raise FormatError(f"{inputs.op}: indices has shape {table}, so values must too; got {tuple(values.shape)}.")
-    return plan.apply(_flattened(inputs, values, 2))
+    return remapped(plan, _flattened(inputs, values, 2))
 
 
 def _coordinate_plan(inputs: Inputs, rows: Any, cols: Any, shape: Shape, base: int, sum_duplicates: bool) -> Remap:
@@ -157,20 +162,23 @@ def from_coo(
     inputs: Inputs, rows: Any, cols: Any, values: Any, shape: Any, base: int = 0, sum_duplicates: bool = True
 ) -> Parts:
     plan = coordinate_plan(inputs, rows, cols, shape, base, sum_duplicates)
-    return plan.apply(inputs.values(values, plan.given))
+    return remapped(plan, inputs.values(values, plan.given))
 
 
 def _nonzero_plan(inputs: Inputs, dense: Array) -> Remap:
     xp, shape = inputs.xp, (dense.shape[-2], dense.shape[-1])
     inputs.require_rows(shape[0])
     stored = dense != 0
-    rows, columns = xp.nonzero(xp.any(stored, axis=tuple(range(dense.ndim - 2))) if dense.ndim > 2 else stored)
-    structure = from_indices(inputs.context, _entries.row_offsets(xp, rows, shape[0]), columns, shape)
-    return Remap(structure, shape[0] * shape[1], as_int64(xp, rows) * shape[1] + as_int64(xp, columns))
+    if dense.ndim > 2:
+        stored = xp.any(stored, axis=tuple(range(dense.ndim - 2)))
+    rows, columns = xp.nonzero(stored)
+    structure = from_indices(inputs.context, inputs.index.row_offsets(rows, shape[0]), columns, shape)
+    return Remap(structure, shape[0] * shape[1], inputs.index.wide(rows) * shape[1] + inputs.index.wide(columns))
 
 
 def from_dense(inputs: Inputs, dense: Any) -> Parts:
     dense = inputs.numbers("dense", dense)
     if dense.ndim < 2:
         raise ShapeError(f"{inputs.op}: expected a matrix; got shape {tuple(dense.shape)}.")
-    return inputs.context.eagerly(_nonzero_plan, inputs, dense).apply(_flattened(inputs, dense, 2))
+    plan = inputs.context.eagerly(_nonzero_plan, inputs, dense)
+    return remapped(plan, _flattened(inputs, dense, 2))

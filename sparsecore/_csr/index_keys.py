@@ -6,11 +6,11 @@ import operator
 from typing import Any, TypeAlias
 
 from .._contract.aliases import Array
-from .._contract.dtypes import as_int64, is_integer
+from .._contract.dtypes import is_integer
 from .._contract.errors import DTypeError, FormatError, SparseIndexError
 from .._contract.indices import first_true
-from .._dispatch.context import is_array, type_name
 from .._pattern.structure import Structure
+from .._validate.arrays import is_array, type_name
 from .inputs import Inputs
 
 Subscript: TypeAlias = int | range | Array
@@ -30,10 +30,11 @@ def _array(a: Structure, key: Any, size: int, axis: str) -> Array:
     if index.dtype == xp.bool:
         if index.shape != (size,):
             raise SparseIndexError(f"A mask of the {axis} needs shape ({size},); got {tuple(index.shape)}.")
-        return as_int64(xp, xp.nonzero(index)[0])
+        return a.index.wide(xp.nonzero(index)[0])
     if 0 not in index.shape and not is_integer(xp, index):
         raise SparseIndexError(f"An index array must hold integers or booleans; got dtype {index.dtype}.")
-    unsigned, index = xp.isdtype(index.dtype, "unsigned integer"), as_int64(xp, index)
+    unsigned = xp.isdtype(index.dtype, "unsigned integer")
+    index = a.index.wide(index)
     outside = (index < (0 if unsigned else -size)) | (index >= size)
     if bool(xp.any(outside)):
         first = int(xp.reshape(index, (-1,))[first_true(xp, xp.reshape(outside, (-1,)))])

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._contract.aliases import Array
-from .._contract.dtypes import as_int64
 from .._contract.errors import SparseIndexError
-from .._pattern import index_ops as _entries
+from .._pattern.plans import index_arrays
 from .._pattern.remap import Remap
-from .._pattern.structure import Parts, Structure, from_indices, index_arrays
-from .._primitives import products as _primitives
+from .._pattern.structure import Parts, Structure, from_indices
+from .._primitives.movement import remapped, segment_sum, take_entries
 from .index_keys import Subscript, parse
 
 
@@ -28,17 +27,18 @@ class _Rows(NamedTuple):
 def _expand(a: Structure, starts: Array, lengths: Array) -> tuple[Array, Array]:
     count = int(a.context.xp.sum(lengths))
     a.context.require_memory("A[...]", f"a selection of {count} entries", 32 * count, a.device)
-    return _entries.expand_ranges(a.context.xp, starts, lengths)
+    return a.index.expand_ranges(starts, lengths)
 
 
 def _select_rows(a: Structure, rows: range | Array) -> _Rows:
-    xp, (indptr, indices) = a.context.xp, a.cached(index_arrays)
+    xp = a.context.xp
+    indptr, indices = a.cached(index_arrays)
     if isinstance(rows, range):
-        rows = _entries.count_up(xp, len(rows), indptr) * _step(rows) + (rows.start if rows else 0)
+        rows = a.index.count_up(len(rows), indptr) * _step(rows) + (rows.start if rows else 0)
     starts = xp.take(indptr, rows)
-    lengths = as_int64(xp, xp.take(indptr, rows + 1) - starts)
+    lengths = a.index.wide(xp.take(indptr, rows + 1) - starts)
     sources = _expand(a, starts, lengths)[1]
-    return _Rows(_entries.offsets_of(xp, lengths), as_int64(xp, xp.take(indices, sources)), sources)
+    return _Rows(a.index.offsets(lengths), a.index.wide(xp.take(indices, sources)), sources)
 
 
 def _step(positions: range) -> int:
@@ -61,7 +61,7 @@ def _select_columns(a: Structure, rows: _Rows, columns: range | Array) -> _Rows:
         counts = xp.searchsorted(ranked, rows.columns, side="right") - first
         owners, ranks = _expand(a, first, counts)
         places, sources = xp.take(order, ranks), xp.take(rows.sources, owners)
-    return _Rows(xp.take(_entries.offsets_of(xp, counts), rows.indptr), places, sources)
+    return _Rows(xp.take(a.index.offsets(counts), rows.indptr), places, sources)
 
 
 def _submatrix(a: Structure, rows: Subscript, columns: Subscript) -> Remap:
@@ -95,10 +95,10 @@ def _points(a: Structure, rows: Subscript, columns: Subscript) -> _Points:
         ) from None
     a.context.require_memory("A[...]", f"a selection of shape {shape}", 48 * math.prod(shape), a.device)
     rows, columns = (xp.reshape(xp.broadcast_to(key, shape), (-1,)) for key in (rows, columns))
-    used_rows, used_columns = _entries.distinct(xp, rows), _entries.distinct(xp, columns)
+    used_rows, used_columns = a.index.distinct(rows), a.index.distinct(columns)
     # In the submatrix of the rows and columns in use, a cell's number cannot overflow.
     block = _select_columns(a, _select_rows(a, used_rows), used_columns)
-    cells = _entries.entry_rows(xp, block.indptr) * used_columns.shape[0] + block.columns
+    cells = a.index.entry_rows(block.indptr) * used_columns.shape[0] + block.columns
     order = xp.argsort(cells, stable=True)
     cells = xp.take(cells, order)
     wanted = xp.searchsorted(used_rows, rows) * used_columns.shape[0] + xp.searchsorted(used_columns, columns)
@@ -119,7 +119,7 @@ def index(a: Structure, values: Array, key: Any) -> Parts | Array:
     context = a.context
     plan = context.eagerly(_plan, a, key)
     if isinstance(plan, Remap):
-        return plan.apply(values)
-    found = context.call(_primitives.take, values, plan.sources)
-    sums = context.call(_primitives.segment_sum, found, plan.slots, math.prod(plan.shape))
+        return remapped(plan, values)
+    found = context.call(take_entries, values, plan.sources, a.nnz)
+    sums = context.call(segment_sum, found, plan.slots, math.prod(plan.shape))
     return context.xp.reshape(sums, plan.shape) if plan.shape else sums[0]

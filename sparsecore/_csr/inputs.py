@@ -9,14 +9,18 @@ import numpy as np
 from array_api_compat import to_device
 
 from .._contract.aliases import Array, Device, Operation
-from .._contract.dtypes import INT32_MAX
+from .._contract.dtypes import INT32_MAX, default_float
 from .._contract.errors import BackendError, DeviceError, DTypeError, FormatError
-from .._contract.indices import check_choice, host_array, signed_indices
-from .._dispatch.context import context_for, is_array, resolve_device, type_name
-from .._dispatch.registry import AnyBackend
-from .._pattern.remap import conjugate, transpose
+from .._contract.indices import host_array, signed_indices
+from .._contract.protocol import AnyBackend
+from .._dispatch.context import context_for
+from .._pattern.index_ops import IndexOps
 from .._pattern.structure import Parts, Structure
-from .._validate.values import cast_values, default_float, exact_floats, rounding_error
+from .._primitives.casts import conjugate
+from .._validate.arrays import is_array, resolve_device, type_name
+from .._validate.options import check_choice
+from .._validate.values import cast_values, exact_floats, rounding_error
+from .reordering import transpose
 
 
 class Inputs:
@@ -36,6 +40,7 @@ class Inputs:
         self.operation = operation
         self.context = context = context_for(op, backend, *arrays)
         self.xp = context.xp
+        self.index = IndexOps(context.xp)
         self._moves = True
         self.dtype = None if dtype is None else context.resolve_dtype(op, dtype)
         devices = [array.device for array in arrays if isinstance(array, context.array_type)]
@@ -97,16 +102,16 @@ class Inputs:
 
     def numbers(self, name: str, given: Any) -> Array:
         """Return an input of any shape in a value dtype, shared with the caller where possible."""
-        op, xp, array = self.op, self.xp, self.array(name, given)
+        op, xp = self.op, self.xp
+        array = self.array(name, given)
         if self.dtype is not None:
             return cast_values(op, xp, array, self.dtype)
         if xp.isdtype(array.dtype, ("integral", "bool")):
             array = self.context.beside(exact_floats, op, xp, array, default_float(xp))
         elif not is_array(given):
             # Python numbers have no precision of their own.
-            array = cast_values(
-                op, xp, array, xp.asarray(0j if xp.isdtype(array.dtype, "complex floating") else 0.0).dtype
-            )
+            zero = 0j if xp.isdtype(array.dtype, "complex floating") else 0.0
+            array = cast_values(op, xp, array, xp.asarray(zero).dtype)
         self.context.resolve_dtype(op, array.dtype)
         return array
 

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from .._contract.aliases import Array, Shape
-from .._contract.indices import check_choice
-from .._pattern import index_ops as _entries
-from .._pattern.remap import Remap, coalesce, kept
-from .._pattern.structure import Parts, Structure, from_indices, index_arrays
-from .._validate.operands import broadcast, check_same_shape
+from .._contract.shapes import broadcast
+from .._pattern.plans import index_arrays
+from .._pattern.remap import Remap, kept
+from .._pattern.structure import Parts, Structure, from_indices
+from .._primitives.movement import remapped
+from .._validate.operands import check_same_shape
+from .._validate.options import check_choice
+from .reordering import coalesce
 
 
 def _grown(a: Structure, shape: Shape) -> Structure:
     if a.shape == shape:
         return a
-    xp, (indptr, indices) = a.context.xp, a.cached(index_arrays)
+    xp = a.context.xp
+    indptr, indices = a.cached(index_arrays)
     padding = xp.full(shape[0] - a.shape[0], a.nnz, dtype=indptr.dtype, device=a.device)
     return from_indices(a.context, xp.concat([indptr, padding]), indices, shape)
 
@@ -24,7 +28,7 @@ def _intersection(left: Structure, right: Structure) -> tuple[Remap, Remap]:
     shape = max(left.shape[0], right.shape[0]), max(left.shape[1], right.shape[1])
     left, right = _grown(left, shape), _grown(right, shape)
     plan = backend.csr_add_prepare(left.handle, right.handle)
-    numbers = _entries.count_up(xp, right.nnz, plan.right_entries) + 1
+    numbers = left.index.count_up(right.nnz, plan.right_entries) + 1
     in_union = backend.scatter_reduce(numbers, plan.right_entries, backend.csr_nnz(plan.output), "sum")
     partners = xp.take(in_union, plan.left_entries)
     from_left = kept(left, partners > 0)
@@ -39,6 +43,7 @@ def mul_sparse(left: Structure, left_values: Array, right: Structure, right_valu
         check_same_shape(op, left.shape, right.shape, "the other operand", " Pass grow=True to take the larger shape.")
     broadcast(op, left_values.shape[:-1], right_values.shape[:-1])
     left_values, right_values = context.promote(op, left_values, right_values)
-    (left, left_values), (right, right_values) = coalesce(left, left_values), coalesce(right, right_values)
+    left, left_values = coalesce(left, left_values)
+    right, right_values = coalesce(right, right_values)
     from_left, from_right = context.eagerly(_intersection, left, right)
-    return from_left.structure, from_left.apply(left_values)[1] * from_right.apply(right_values)[1]
+    return from_left.structure, remapped(from_left, left_values)[1] * remapped(from_right, right_values)[1]

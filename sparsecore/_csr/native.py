@@ -10,21 +10,22 @@ import numpy as np
 from .._contract.aliases import Array
 from .._contract.data import CsrData
 from .._contract.errors import DTypeError, ShapeError, UnsupportedError
-from .._dispatch.context import is_array, type_name
-from .._pattern.remap import coalesce
+from .._contract.optional import NativeArrays
 from .._pattern.structure import Parts, Structure
-from ..extensions import NativeArrays
-from . import formats as _formats
+from .._validate.arrays import is_array, type_name
+from . import formats
+from .export import to_data
 from .inputs import Inputs
+from .reordering import coalesce
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _READERS: dict[str, Callable[..., Parts]] = {
-    "csr": _formats.from_csr,
-    "csc": _formats.from_csc,
-    "bsr": _formats.from_bsr,
-    "coo": _formats.from_coo,
+    "csr": formats.from_csr,
+    "csc": formats.from_csc,
+    "bsr": formats.from_bsr,
+    "coo": formats.from_coo,
 }
 
 
@@ -68,13 +69,13 @@ def an_array_of(matrix: Any) -> Any:
 
 
 def from_native(inputs: Inputs, matrix: Any) -> Parts:
-    unpack = inputs.context.optional("native_arrays")
+    unpack = inputs.context.capabilities.interop.native_arrays
     if unpack is None or is_scipy(matrix):
         return from_scipy(inputs, matrix)
     return from_arrays(inputs, unpack(matrix))
 
 
-def to_scipy(data: CsrData) -> csr_array[Any, tuple[int, int]]:
+def as_scipy(data: CsrData) -> csr_array[Any, tuple[int, int]]:
     """Return the entries as stored, in an array that SciPy is free to rewrite."""
     import scipy.sparse
 
@@ -83,11 +84,15 @@ def to_scipy(data: CsrData) -> csr_array[Any, tuple[int, int]]:
     return scipy.sparse.csr_array((values, data.indices.copy(), data.indptr.copy()), shape=data.shape)
 
 
+def to_scipy(structure: Structure, values: Array) -> csr_array[Any, tuple[int, int]]:
+    return as_scipy(to_data(*coalesce(structure, values)))
+
+
 def to_native(structure: Structure, values: Array) -> Any:
     structure, values = coalesce(structure, values)
     context, backend = structure.context, structure.context.backend
-    if pack := context.optional("native_matrix"):
+    if (pack := context.capabilities.interop.native_matrix) is not None:
         return pack(*backend.csr_indices(structure.handle), values, structure.shape)
     if context.array_type is np.ndarray:
-        return to_scipy(backend.csr_to_data(structure.handle, values))
+        return as_scipy(to_data(structure, values))
     raise UnsupportedError(f"to_native: backend {backend.name!r} has no sparse type of its own. Use to_scipy.")

@@ -4,28 +4,39 @@ from __future__ import annotations
 
 from .._contract.aliases import Array
 from .._contract.errors import ShapeError
+from .._contract.shapes import broadcast, dims
 from .._pattern.structure import Parts, Structure
-from .._primitives import products as _primitives
-from .._validate.operands import broadcast, check_matmul, check_product, check_sampled_matmul, dims
+from .._primitives import products as primitives
+from .._validate.operands import check_matmul, check_product, check_sampled_matmul
 
 
 def dense_operands(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) -> tuple[Array, Array]:
-    """Return the values and `rhs` in one dtype, with a vector as one column."""
-    context = a.context
-    rhs = context.operand(op, "rhs", rhs, a.device)
+    """Validate the operands of a product, and then cast them."""
+    a.check_still_fit(values)
+    rhs = a.context.operand(op, "rhs", rhs, a.device)
     check_matmul(op, a.shape, rhs.shape, transpose)
+    return in_one_dtype(op, a, values, rhs)
+
+
+def in_one_dtype(op: str, a: Structure, values: Array, rhs: Array) -> tuple[Array, Array]:
+    """Return the values and `rhs` in the product's dtype, with a vector as one column."""
+    context = a.context
     if rhs.dtype != values.dtype:
         values, rhs = context.promote(op, values, rhs)
-    if context.autocast is not None:
-        values, rhs = context.autocast(values), context.autocast(rhs)
+    if (autocast := context.capabilities.autodiff.autocast) is not None:
+        values, rhs = autocast(values), autocast(rhs)
     return values, rhs[:, None] if rhs.ndim == 1 else rhs
 
 
 def matmul(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) -> Array:
-    plain = a.context.plain_matmul
-    if plain is not None and not transpose and (product := plain(a.handle, values, rhs)) is not NotImplemented:
-        return product
-    product = a.context.call(_primitives.matmul, *dense_operands(op, a, values, rhs, transpose), a, transpose)
+    """Return `A @ rhs` or `A.mT @ rhs`. The values need not have been checked: a shortcut does that itself."""
+    shortcut = a.context.capabilities.kernels.csr_plain_matmul
+    if shortcut is not None and not transpose:
+        product = shortcut(a.handle, values, rhs)
+        if product is not NotImplemented:
+            return product
+    values, matrix = dense_operands(op, a, values, rhs, transpose)
+    product = a.context.call(primitives.matmul, values, matrix, a, transpose)
     return product[..., 0] if rhs.ndim == 1 else product
 
 
@@ -46,9 +57,9 @@ def sampled_matmul(a: Structure, values: Array, lhs: Array, rhs: Array) -> Parts
     lhs, rhs = context.operand(op, "lhs", lhs, a.device), context.operand(op, "rhs", rhs, a.device)
     check_sampled_matmul(op, a.shape, lhs.shape, rhs.shape)
     lhs, rhs = context.promote(op, lhs, rhs, default=values.dtype)
-    if context.autocast is not None:
-        lhs, rhs = context.autocast(lhs), context.autocast(rhs)
-    return a, context.call(_primitives.sampled_matmul, lhs, rhs, a)
+    if (autocast := context.capabilities.autodiff.autocast) is not None:
+        lhs, rhs = autocast(lhs), autocast(rhs)
+    return a, context.call(primitives.sampled_matmul, lhs, rhs, a)
 
 
 def _product_structure(left: Structure, right: Structure) -> Structure:
@@ -68,5 +79,5 @@ def sparse_matmul(
         pattern = context.eagerly(_product_structure, left, right)
     pattern.check_compatible(op, left)
     return pattern, context.call(
-        _primitives.sampled_sparse_matmul, left_values, right_values, pattern, left, right, False, False
+        primitives.sampled_sparse_matmul, left_values, right_values, pattern, left, right, False, False
     )

@@ -6,13 +6,17 @@ import operator
 
 from .._contract.aliases import Array
 from .._contract.errors import DTypeError, ShapeError, UnsupportedError
-from .._contract.indices import check_choice
-from .._pattern.remap import transpose
-from .._pattern.structure import Structure, from_indices, index_arrays
-from .._primitives import extremes as _extremes
-from .._primitives import products as _primitives
-from .._primitives import softmax as _softmax
-from . import products as _products
+from .._pattern.plans import index_arrays
+from .._pattern.structure import Parts, Structure, from_indices
+from .._primitives.casts import widened
+from .._primitives.dense import scatter_add
+from .._primitives.extremes import extreme_matmul
+from .._primitives.lines import line_sum, per_entry
+from .._primitives.products import matmul
+from .._primitives.softmax import softmax as softmax_primitive
+from .._validate.options import check_choice
+from . import products
+from .reordering import transpose
 
 _REDUCTIONS = ("sum", "mean", "min", "max")
 
@@ -45,17 +49,16 @@ def aggregate(a: Structure, values: Array, rhs: Array, how: str) -> Array:
     """Return `A @ rhs` with the sum over each row's products replaced by `how`."""
     check_choice("matmul", "reduce", how, _REDUCTIONS)
     if how == "sum":
-        return _products.matmul("matmul", a, values, rhs, False)
-    context, (values, matrix) = a.context, _products.dense_operands("matmul", a, values, rhs, False)
+        return products.matmul("matmul", a, values, rhs, False)
+    context = a.context
+    values, matrix = products.dense_operands("matmul", a, values, rhs, False)
     if how == "mean":
         # The sum may overflow half precision where the mean does not.
-        sums = context.call(
-            _primitives.matmul, _primitives.widened(context, values), _primitives.widened(context, matrix), a, False
-        )
-        result = context.xp.astype(context.call(_primitives.per_entry, sums, a, 0), values.dtype, copy=False)
+        sums = context.call(matmul, widened(context, values), widened(context, matrix), a, False)
+        result = context.xp.astype(context.call(per_entry, sums, a, 0), values.dtype, copy=False)
     else:
         _require_real(f"matmul: reduce={how!r}", a, values)
-        result = context.call(_extremes.extreme_matmul, values, matrix, a, how == "max")
+        result = context.call(extreme_matmul, values, matrix, a, how == "max")
     return result[..., 0] if rhs.ndim == 1 else result
 
 
@@ -64,8 +67,8 @@ def total(a: Structure, values: Array, axis: int | None) -> Array:
     if axis is None:
         return context.xp.sum(values, dtype=values.dtype)
     if (axis := _from_the_end("sum", axis, values)) < -2:
-        return context.call(_primitives.scatter_add, context.xp.sum(values, axis=axis + 1, dtype=values.dtype), a)
-    return context.call(_primitives.line_sum, values, a, -1 - axis)
+        return context.call(scatter_add, context.xp.sum(values, axis=axis + 1, dtype=values.dtype), a)
+    return context.call(line_sum, values, a, -1 - axis)
 
 
 def _in_one_column(a: Structure) -> Structure:
@@ -80,18 +83,17 @@ def reduce(a: Structure, values: Array, how: str, axis: int) -> Array:
         return total(a, values, _from_the_end("reduce", axis, values))
     lines = _lines("reduce", axis, values)
     if how == "mean":
-        sums = context.call(_primitives.line_sum, _primitives.widened(context, values), a, lines)
-        return xp.astype(
-            context.call(_primitives.per_entry, sums[..., None], a, lines)[..., 0], values.dtype, copy=False
-        )
+        sums = context.call(line_sum, widened(context, values), a, lines)
+        means = context.call(per_entry, sums[..., None], a, lines)
+        return xp.astype(means[..., 0], values.dtype, copy=False)
     _require_real(f"reduce: {how}", a, values)
     if lines:
         # Transposition is stable, so a tie still goes to the entry stored first.
         a, values = transpose(a, values)
     one = xp.ones((1, 1), dtype=values.dtype, device=a.device)
-    return context.call(_extremes.extreme_matmul, values, one, a.cached(_in_one_column), how == "max")[..., 0]
+    return context.call(extreme_matmul, values, one, a.cached(_in_one_column), how == "max")[..., 0]
 
 
-def softmax(a: Structure, values: Array, axis: int) -> Array:
+def softmax(a: Structure, values: Array, axis: int) -> Parts:
     _require_real("softmax", a, values)
-    return a.context.call(_softmax.softmax, values, a, _lines("softmax", axis, values))
+    return a, a.context.call(softmax_primitive, values, a, _lines("softmax", axis, values))

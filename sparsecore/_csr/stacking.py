@@ -6,14 +6,13 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
-from .._contract.aliases import Device, DType, Operation
-from .._contract.dtypes import as_int64
+from .._contract.aliases import Array, Device, DType, Operation
 from .._contract.errors import DTypeError, ShapeError
-from .._contract.indices import as_shape
-from .._pattern import index_ops as _entries
+from .._contract.shapes import as_shape, broadcast, dims
+from .._pattern.plans import index_arrays, row_counts
 from .._pattern.remap import Remap
-from .._pattern.structure import Structure, from_indices, index_arrays
-from .._validate.operands import broadcast, dims
+from .._pattern.structure import Structure, from_indices
+from .._primitives.movement import remapped
 from .inputs import Inputs
 from .tensor import B, CsrTensor, assemble, parts_of
 
@@ -34,7 +33,8 @@ def eye(
     >>> sc.eye(2, dtype="float32")
     <CsrTensor 2x2, 2 entries, float32, numpy on cpu>
     """
-    inputs, n = Inputs("eye", backend, device, dtype, operation), as_shape("eye", (n, n))[0]
+    inputs = Inputs("eye", backend, device, dtype, operation)
+    n = as_shape("eye", (n, n))[0]
     return assemble((inputs.context.eagerly(_diagonal_structure, inputs, n), inputs.values(None, n)))
 
 
@@ -52,27 +52,31 @@ def diag(
     values = inputs.numbers("v", v)
     if values.ndim == 0:
         raise ShapeError("diag: v must be a vector; got a scalar.")
-    return assemble(inputs.finish((inputs.context.eagerly(_diagonal_structure, inputs, values.shape[-1]), values)))
+    structure = inputs.context.eagerly(_diagonal_structure, inputs, values.shape[-1])
+    return assemble(inputs.finish((structure, values)))
 
 
 def _stack_plan(op: str, down: bool, across: bool, *blocks: Structure) -> Remap:
-    context, xp = blocks[0].context, blocks[0].context.xp
-    sizes = [[block.shape[axis] for block in blocks] for axis in (0, 1)]
-    shape = as_shape(op, [sum(size) if grows else size[0] for size, grows in zip(sizes, (down, across), strict=True)])
-    shifts = accumulate(sizes[1] if across else [0] * len(blocks), initial=0)
-    lengths = [_entries.lengths_of(xp, block.cached(index_arrays)[0]) for block in blocks]
-    columns = xp.concat(
-        [as_int64(xp, block.cached(index_arrays)[1]) + shift for block, shift in zip(blocks, shifts, strict=False)]
-    )
-    indptr = _entries.offsets_of(xp, xp.concat(lengths))
+    """Each block starts below the one before if `down`, and to its right if `across`."""
+    context, xp, index = blocks[0].context, blocks[0].context.xp, blocks[0].index
+    heights = [block.shape[0] for block in blocks]
+    widths = [block.shape[1] for block in blocks]
+    shape = as_shape(op, (sum(heights) if down else heights[0], sum(widths) if across else widths[0]))
+    shifts = accumulate(widths[:-1], initial=0) if across else [0] * len(blocks)
+    shifted = [index.wide(block.cached(index_arrays)[1]) + shift for block, shift in zip(blocks, shifts, strict=True)]
+    columns = xp.concat(shifted)
+    lengths = xp.concat([row_counts(block) for block in blocks])
+    indptr = index.offsets(lengths)
     if down:
         return Remap(from_indices(context, indptr, columns, shape), columns.shape[0])
+
     # Side by side: stack the blocks downwards, then take the first row of each, the second of each, and so on.
-    starts, lengths_by_row = (
-        xp.reshape(xp.reshape(x, (len(blocks), shape[0])).mT, (-1,)) for x in (indptr[:-1], xp.concat(lengths))
-    )
-    sources = _entries.expand_ranges(xp, starts, lengths_by_row)[1]
-    indptr = _entries.offsets_of(xp, lengths_by_row)[:: len(blocks)]
+    def interleaved(by_block: Array) -> Array:
+        return xp.reshape(xp.reshape(by_block, (len(blocks), shape[0])).mT, (-1,))
+
+    lengths = interleaved(lengths)
+    sources = index.expand_ranges(interleaved(indptr[:-1]), lengths)[1]
+    indptr = index.offsets(lengths)[:: len(blocks)]
     return Remap(from_indices(context, indptr, xp.take(columns, sources), shape), columns.shape[0], sources)
 
 
@@ -82,7 +86,9 @@ def _stack(op: str, tensors: Iterable[CsrTensor[B]], down: bool, across: bool) -
     parts = [parts_of(op, f"item {at}", tensor) for at, tensor in enumerate(tensors)]
     if not parts:
         raise ShapeError(f"{op}: expected at least one tensor; got none.")
-    first, context, shared = parts[0][0], parts[0][0].context, int(down)
+    first = parts[0][0]
+    context = first.context
+    shared = 1 if down else 0  # The axis whose sizes must agree.
     for at, (block, _) in enumerate(parts):
         first.check_compatible(op, block)
         if down != across and block.shape[shared] != first.shape[shared]:
@@ -93,7 +99,7 @@ def _stack(op: str, tensors: Iterable[CsrTensor[B]], down: bool, across: bool) -
     batch = broadcast(op, *[values.shape[:-1] for _, values in parts])
     values = context.promote(op, *[context.xp.broadcast_to(values, (*batch, block.nnz)) for block, values in parts])
     plan = context.eagerly(_stack_plan, op, down, across, *[block for block, _ in parts])
-    return assemble(plan.apply(context.xp.concat(values, axis=-1)))
+    return assemble(remapped(plan, context.xp.concat(values, axis=-1)))
 
 
 def vstack(ts: Iterable[CsrTensor[B]]) -> CsrTensor[B]:

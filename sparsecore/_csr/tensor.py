@@ -4,46 +4,50 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, cast, overload
 
-import numpy as np
-from array_api_compat import to_device
 from typing_extensions import TypeVar
 
 from .._contract.aliases import Array, Device, DType, Operation
 from .._contract.data import CsrData
-from .._contract.errors import DTypeError, ShapeError, UnsupportedError
-from .._contract.indices import check_choice, check_index_base
+from .._contract.errors import DTypeError, UnsupportedError
 from .._contract.protocol import CsrAddition, SparseOps
-from .._dispatch.context import context_for, context_of, type_name
-from .._pattern import plan_memory as _plans
-from .._pattern import remap as _remap
-from .._pattern import structure as _structure
+from .._pattern import plan_memory, plans
 from .._pattern.structure import Parts, Structure
-from .._primitives import products as _primitives
-from .._validate.operands import dims
-from .._validate.values import cast_values
-from . import addition as _addition
-from . import elementwise as _elementwise
-from . import formats as _formats
-from . import indexing as _indexing
-from . import multiply as _multiply
-from . import native as _native
-from . import products as _products
-from . import reductions as _reductions
-from . import selection as _selection
-from . import transfer as _transfer
+from .._validate.arrays import type_name
+from . import (
+    addition,
+    elementwise,
+    export,
+    formats,
+    handles,
+    indexing,
+    multiply,
+    native,
+    products,
+    reductions,
+    reordering,
+    selection,
+    transfer,
+)
 from .inputs import Inputs
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-    from .._structured.tensor import StructuredTensor
-
 B_co = TypeVar("B_co", bound=SparseOps[Any, Any], covariant=True, default=SparseOps[Any, Any])
 B = TypeVar("B", bound=SparseOps[Any, Any], default=SparseOps[Any, Any])
 A = TypeVar("A")
 P = TypeVar("P")  # A handle. `H` is taken by the property.
+
+
+class _Structured(Protocol[B_co]):
+    """A `StructuredTensor`, which is built on this module and so cannot be named here."""
+
+    @property
+    def axis_classes(self) -> tuple[int, ...]: ...
+    @property
+    def backend(self) -> B_co: ...
 
 
 def assemble(parts: Parts) -> CsrTensor[Any]:
@@ -59,7 +63,7 @@ def parts_of(op: str, name: str, tensor: object) -> Parts:
             f"{op}: {name} must be a CsrTensor; got {type_name(tensor)}. "
             "Convert it with from_dense, from_scipy or from_native."
         )
-    return tensor._structure, tensor._values
+    return tensor._parts
 
 
 class CsrTensor(Generic[B_co]):
@@ -115,7 +119,7 @@ class CsrTensor(Generic[B_co]):
         array([[0., 7.]])
         """
         inputs = Inputs("from_data", backend, device, dtype, operation)
-        return assemble(inputs.finish(_formats.from_data(inputs, data)))
+        return assemble(inputs.finish(formats.from_data(inputs, data)))
 
     @staticmethod
     def from_csr(
@@ -139,7 +143,7 @@ class CsrTensor(Generic[B_co]):
                [0., 0.]])
         """
         inputs = Inputs("from_csr", backend, device, dtype, operation, values, indptr, indices)
-        return assemble(inputs.finish(_formats.from_csr(inputs, indptr, indices, values, shape, index_base)))
+        return assemble(inputs.finish(formats.from_csr(inputs, indptr, indices, values, shape, index_base)))
 
     @staticmethod
     def from_coo(
@@ -165,7 +169,7 @@ class CsrTensor(Generic[B_co]):
         array([2., 4.])
         """
         inputs = Inputs("from_coo", backend, device, dtype, operation, values, rows, cols)
-        parts = _formats.from_coo(inputs, rows, cols, values, shape, index_base, sum_duplicates)
+        parts = formats.from_coo(inputs, rows, cols, values, shape, index_base, sum_duplicates)
         return assemble(inputs.finish(parts))
 
     @staticmethod
@@ -189,7 +193,7 @@ class CsrTensor(Generic[B_co]):
         array([[0., 5.]])
         """
         inputs = Inputs("from_csc", backend, device, dtype, operation, values, indptr, indices)
-        return assemble(inputs.finish(_formats.from_csc(inputs, indptr, indices, values, shape, index_base)))
+        return assemble(inputs.finish(formats.from_csc(inputs, indptr, indices, values, shape, index_base)))
 
     @staticmethod
     def from_bsr(
@@ -216,7 +220,7 @@ class CsrTensor(Generic[B_co]):
         """
         inputs = Inputs("from_bsr", backend, device, dtype, operation, blocks, indptr, indices)
         return assemble(
-            inputs.finish(_formats.from_bsr(inputs, indptr, indices, blocks, shape, block_order, index_base))
+            inputs.finish(formats.from_bsr(inputs, indptr, indices, blocks, shape, block_order, index_base))
         )
 
     @staticmethod
@@ -241,7 +245,7 @@ class CsrTensor(Generic[B_co]):
         array([5., 6., 7.])
         """
         inputs = Inputs("from_ell", backend, device, dtype, operation, values, indices)
-        return assemble(inputs.finish(_formats.from_ell(inputs, indices, values, shape, index_base)))
+        return assemble(inputs.finish(formats.from_ell(inputs, indices, values, shape, index_base)))
 
     @staticmethod
     def from_dense(
@@ -260,7 +264,7 @@ class CsrTensor(Generic[B_co]):
         [1, 0]
         """
         inputs = Inputs("from_dense", backend, device, dtype, operation, dense)
-        return assemble(inputs.finish(_formats.from_dense(inputs, dense)))
+        return assemble(inputs.finish(formats.from_dense(inputs, dense)))
 
     @staticmethod
     def from_scipy(
@@ -280,7 +284,7 @@ class CsrTensor(Generic[B_co]):
         3
         """
         inputs = Inputs("from_scipy", backend, device, dtype, operation)
-        return assemble(inputs.finish(_native.from_scipy(inputs, m)))
+        return assemble(inputs.finish(native.from_scipy(inputs, m)))
 
     @staticmethod
     def from_native(
@@ -298,8 +302,8 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_native(sc.eye(3).to_native()).nnz
         3
         """
-        inputs = Inputs("from_native", backend, device, dtype, operation, _native.an_array_of(m))
-        return assemble(inputs.finish(_native.from_native(inputs, m)))
+        inputs = Inputs("from_native", backend, device, dtype, operation, native.an_array_of(m))
+        return assemble(inputs.finish(native.from_native(inputs, m)))
 
     @staticmethod
     def from_handle(handle: Any, backend: B | str) -> CsrTensor[B]:
@@ -312,8 +316,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_handle(handle, ops).values
         array([2.])
         """
-        context = context_of(backend)
-        return assemble((context.eagerly(_structure.around, context, handle), context.backend.csr_values(handle)))
+        return assemble(handles.from_handle(handle, backend))
 
     @staticmethod
     def from_parts(handle: Any, values: Any, backend: B | str | None = None) -> CsrTensor[B]:
@@ -325,9 +328,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_parts(handle, 10 * values, "numpy").to_dense()
         array([[ 0., 20.]])
         """
-        context = context_for("from_parts", backend, values)
-        structure = context.eagerly(_structure.around, context, handle)
-        return assemble((structure, _checked_values("from_parts", structure, values)))
+        return assemble(handles.from_parts(handle, values, backend))
 
     def with_values(self: CsrTensor[SparseOps[A, P]], values: A) -> CsrTensor[B_co]:
         """Return this pattern, and all its plans, with other values of shape `(..., nnz)`.
@@ -337,7 +338,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[0.0, 2.0]]).with_values(np.array([5.0])).to_dense()
         array([[0., 5.]])
         """
-        return assemble((self._structure, _checked_values("with_values", self._structure, values)))
+        return assemble(handles.with_values("with_values", self._structure, values))
 
     # Reading
 
@@ -396,12 +397,12 @@ class CsrTensor(Generic[B_co]):
     @property
     def is_canonical(self) -> bool:
         """Whether every row is sorted and free of duplicates."""
-        return self._structure.cached(_structure.is_canonical)
+        return self._structure.cached(plans.is_canonical)
 
     @property
     def plan_nbytes(self) -> int:
         """The bytes in the plans that this pattern has cached, such as its transpose. Its tensors share them."""
-        return _plans.plan_bytes(self._structure)
+        return plan_memory.plan_bytes(self._structure)
 
     def release_plans(self) -> None:
         """Drop this pattern's cached plans. Each is built again when it is next needed.
@@ -414,19 +415,17 @@ class CsrTensor(Generic[B_co]):
         >>> A.plan_nbytes
         0
         """
-        _plans.release(self._structure)
+        plan_memory.release(self._structure)
 
     @property
     def T(self) -> CsrTensor[B_co]:
         """The transpose of one matrix."""
-        self._require_matrix("T", "Use mT.")
-        return self.transpose()
+        return assemble(reordering.transpose(*self._one_matrix("T", "Use mT.")))
 
     @property
     def H(self) -> CsrTensor[B_co]:
         """The conjugate transpose of one matrix."""
-        self._require_matrix("H", "Use mH.")
-        return self.transpose().conj()
+        return assemble(reordering.transpose(*self._one_matrix("H", "Use mH."))).conj()
 
     @property
     def mT(self) -> CsrTensor[B_co]:
@@ -457,12 +456,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[0.0, 2.0]]).to_data(index_base=1).indices.tolist()
         [2]
         """
-        self._require_matrix("to_data")
-        check_index_base("to_data", index_base)
-        data = self.backend.csr_to_data(self._structure.handle, self._values)
-        if index_base == 0:
-            return data
-        return CsrData(data.indptr + np.int64(1), data.indices + np.int64(1), data.values, data.shape, 1)
+        return export.to_data(*self._one_matrix("to_data"), index_base)
 
     def to_scipy(self) -> csr_array[Any, tuple[int, int]]:
         """Return a summed and sorted `scipy.sparse.csr_array` that shares nothing with this tensor.
@@ -472,8 +466,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_csr([0, 2], [1, 1], [1.0, 2.0], (1, 2)).to_scipy().data
         array([3.])
         """
-        self._require_matrix("to_scipy")
-        return _native.to_scipy(self.coalesce().to_data())
+        return native.to_scipy(*self._one_matrix("to_scipy"))
 
     def to_native(self) -> Any:
         """Return a summed and sorted copy in the backend's own sparse type, outside autograd.
@@ -483,8 +476,7 @@ class CsrTensor(Generic[B_co]):
         >>> type(sc.eye(2).to_native()).__name__
         'csr_array'
         """
-        self._require_matrix("to_native")
-        return _native.to_native(*self._parts)
+        return native.to_native(*self._one_matrix("to_native"))
 
     def to_coo(self: CsrTensor[SparseOps[A, P]]) -> tuple[A, A, A]:
         """Return `(rows, cols, values)`, in stored order.
@@ -494,12 +486,7 @@ class CsrTensor(Generic[B_co]):
         >>> [array.tolist() for array in sc.CsrTensor.from_dense([[0.0, 2.0]]).to_coo()]
         [[0], [1], [2.0]]
         """
-        self._require_matrix("to_coo")
-        columns: Array = self.indices
-        rows = self._structure.context.xp.astype(
-            self._structure.cached(_structure.entry_rows), columns.dtype, copy=True
-        )
-        return rows, columns, self.values
+        return export.to_coo(*self._one_matrix("to_coo"))
 
     def to_csc(self: CsrTensor[SparseOps[A, P]]) -> tuple[A, A, A]:
         """Return `(indptr, indices, values)` by columns, with duplicates kept.
@@ -509,9 +496,7 @@ class CsrTensor(Generic[B_co]):
         >>> [array.tolist() for array in sc.CsrTensor.from_dense([[0.0, 2.0]]).to_csc()]
         [[0, 0, 1], [0], [2.0]]
         """
-        self._require_matrix("to_csc")
-        columns = self.transpose()
-        return columns.indptr, columns.indices, columns.values
+        return export.to_csc(*self._one_matrix("to_csc"))
 
     def to_dense(self: CsrTensor[SparseOps[A, P]], order: str = "C") -> A:
         """Return the dense matrix. Of duplicates the last wins; `scatter_add` sums them.
@@ -521,11 +506,8 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_csr([0, 2], [1, 1], [1.0, 2.0], (1, 2)).to_dense()
         array([[0., 2.]])
         """
-        check_choice("to_dense", "order", order, ("C", "F"))
-        structure, values = self._parts if order == "C" else _remap.transpose(*self._parts)
-        dense = structure.context.call(_primitives.to_dense, values, structure)
-        result: A = dense if order == "C" else dense.mT
-        return result
+        dense: A = export.to_dense(*self._parts, order)
+        return dense
 
     def scatter_add(self: CsrTensor[SparseOps[A, P]]) -> A:
         """Return the dense matrix, with duplicates summed.
@@ -535,7 +517,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_csr([0, 2], [1, 1], [1.0, 2.0], (1, 2)).scatter_add()
         array([[0., 3.]])
         """
-        dense: A = self._structure.context.call(_primitives.scatter_add, self._values, self._structure)
+        dense: A = export.scatter_add(*self._parts)
         return dense
 
     def to_device(self, device: Device) -> CsrTensor[B_co]:
@@ -546,9 +528,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0]]).to_device("cpu").device
         'cpu'
         """
-        structure = self._structure.on_device(device)
-        values = self._values if structure is self._structure else to_device(self._values, structure.device)
-        return assemble((structure, values))
+        return assemble(transfer.to_device(*self._parts, device))
 
     def to_backend(self, backend: B | str, *, device: Device = None) -> CsrTensor[B]:
         """Return the entries, as stored, on another backend. Gradients stop between array libraries.
@@ -558,7 +538,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.eye(2).to_backend("scipy")
         <CsrTensor 2x2, 2 entries, float64, scipy on cpu>
         """
-        return assemble(_transfer.to_backend(*self._parts, backend, device))
+        return assemble(transfer.to_backend(*self._parts, backend, device))
 
     def astype(self, dtype: DType) -> CsrTensor[B_co]:
         """Return the values in another dtype. Complex values do not become real.
@@ -568,10 +548,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.eye(2).astype("float32").values
         array([1., 1.], dtype=float32)
         """
-        context = self._structure.context
-        return assemble(
-            (self._structure, cast_values("astype", context.xp, self._values, context.resolve_dtype("astype", dtype)))
-        )
+        return assemble(elementwise.astype(*self._parts, dtype))
 
     # Products
 
@@ -586,7 +563,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).matmul(np.array([10.0, 100.0]))
         array([210.])
         """
-        product: A = _reductions.aggregate(self._structure, self._values, rhs, reduce)
+        product: A = reductions.aggregate(self._structure, self._values, rhs, reduce)
         return product
 
     def transpose_matmul(self: CsrTensor[SparseOps[A, P]], rhs: A) -> A:
@@ -597,7 +574,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).transpose_matmul(np.array([10.0]))
         array([10., 20.])
         """
-        product: A = _products.matmul("transpose_matmul", self._structure, self._values, rhs, True)
+        product: A = products.matmul("transpose_matmul", self._structure, self._values, rhs, True)
         return product
 
     def matvec(self: CsrTensor[SparseOps[A, P]], x: A) -> A:
@@ -631,7 +608,7 @@ class CsrTensor(Generic[B_co]):
         >>> mask.sampled_matmul(np.array([[2.0]]), np.array([[3.0, 4.0]])).values
         array([8.])
         """
-        return assemble(_products.sampled_matmul(*self._parts, lhs, rhs))
+        return assemble(products.sampled_matmul(*self._parts, lhs, rhs))
 
     def sparse_matmul(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
         """Return the sparse `A @ other`, sorted. Entries that cancel stay in the pattern.
@@ -643,7 +620,7 @@ class CsrTensor(Generic[B_co]):
         array([0.])
         """
         op = "sparse_matmul"
-        return assemble(_products.sparse_matmul(op, None, *self._parts, *parts_of(op, "other", other)))
+        return assemble(products.sparse_matmul(op, None, *self._parts, *parts_of(op, "other", other)))
 
     def sampled_sparse_matmul(
         self: CsrTensor[SparseOps[A, P]], left: CsrTensor[SparseOps[A, P]], right: CsrTensor[SparseOps[A, P]]
@@ -660,7 +637,7 @@ class CsrTensor(Generic[B_co]):
         """
         op = "sampled_sparse_matmul"
         operands = (*parts_of(op, "left", left), *parts_of(op, "right", right))
-        return assemble(_products.sparse_matmul(op, self._structure, *operands))
+        return assemble(products.sparse_matmul(op, self._structure, *operands))
 
     # Sums
 
@@ -672,7 +649,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0, 0.0]]).add(sc.CsrTensor.from_dense([[2.0, 3.0]])).values
         array([3., 3.])
         """
-        return assemble(_addition.add_scaled("add", *self._parts, *parts_of("add", "other", other), 1, 1, None))
+        return assemble(addition.add_scaled("add", *self._parts, *parts_of("add", "other", other), 1, 1, None))
 
     def add_scaled(
         self: CsrTensor[SparseOps[A, P]],
@@ -691,7 +668,7 @@ class CsrTensor(Generic[B_co]):
         array([ 8., -3.])
         """
         op = "add_scaled"
-        return assemble(_addition.add_scaled(op, *self._parts, *parts_of(op, "other", other), alpha, beta, plan))
+        return assemble(addition.add_scaled(op, *self._parts, *parts_of(op, "other", other), alpha, beta, plan))
 
     def add_prepare(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrAddition[A, P]:
         """Return a plan for adding any values on these two patterns, in this order.
@@ -702,7 +679,7 @@ class CsrTensor(Generic[B_co]):
         >>> A.add_prepare(A).left_entries.tolist()
         [0]
         """
-        return _addition.prepare("add_prepare", self._structure, parts_of("add_prepare", "other", other)[0])
+        return addition.prepare("add_prepare", self._structure, parts_of("add_prepare", "other", other)[0])
 
     # Structure
 
@@ -714,7 +691,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).transpose().shape
         (2, 1)
         """
-        return assemble(_remap.transpose(*self._parts))
+        return assemble(reordering.transpose(*self._parts))
 
     def conj(self) -> CsrTensor[B_co]:
         """Return the complex conjugate.
@@ -724,7 +701,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1 + 2j]]).conj().values
         array([1.-2.j])
         """
-        return assemble((self._structure, _remap.conjugate(self._structure.context, self._values)))
+        return assemble(elementwise.conj(*self._parts))
 
     def coalesce(self) -> CsrTensor[B_co]:
         """Sort each row and sum its duplicates. Stored zeros stay.
@@ -734,7 +711,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_csr([0, 3], [1, 0, 1], [1.0, 2.0, 3.0], (1, 2)).coalesce().values
         array([2., 4.])
         """
-        return assemble(_remap.coalesce(*self._parts))
+        return assemble(reordering.coalesce(*self._parts))
 
     def tril(self, k: int = 0) -> CsrTensor[B_co]:
         """Keep the entries on and below the `k`-th diagonal.
@@ -744,7 +721,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 4]]).tril(-1).values
         array([3.])
         """
-        return assemble(_selection.triangle("tril", *self._parts, k))
+        return assemble(selection.triangle("tril", *self._parts, k))
 
     def triu(self, k: int = 0) -> CsrTensor[B_co]:
         """Keep the entries on and above the `k`-th diagonal.
@@ -754,7 +731,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 4]]).triu(1).values
         array([2.])
         """
-        return assemble(_selection.triangle("triu", *self._parts, k))
+        return assemble(selection.triangle("triu", *self._parts, k))
 
     def filter(self, keep: Any) -> CsrTensor[B_co]:
         """Keep the entries that are marked in `keep`, which has one boolean for each.
@@ -765,7 +742,7 @@ class CsrTensor(Generic[B_co]):
         >>> A.filter(A.values != 0).nnz
         1
         """
-        return assemble(_selection.filtered(*self._parts, keep))
+        return assemble(selection.filtered(*self._parts, keep))
 
     def __getitem__(self, key: Any) -> Any:
         """Select with integers, slices, integer arrays or masks.
@@ -779,8 +756,7 @@ class CsrTensor(Generic[B_co]):
         >>> A[1].shape, A[:, [1, 1, 0]].shape, A[[0, 1], [1, 1]]
         ((1, 2), (2, 3), array([2., 0.]))
         """
-        self._require_matrix("A[...]")
-        result = _indexing.index(*self._parts, key)
+        result = indexing.index(*self._one_matrix("A[...]"), key)
         return assemble(result) if isinstance(result, tuple) else result
 
     # Indexing would otherwise make it iterable, and `x in A` would compare rows.
@@ -796,7 +772,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).sum(axis=0)
         array([4., 2.])
         """
-        result: A = _reductions.total(*self._parts, axis)
+        result: A = reductions.total(*self._parts, axis)
         return result
 
     def reduce(self: CsrTensor[SparseOps[A, P]], op: str, axis: int) -> A:
@@ -810,7 +786,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[-1, 0, -3], [0, 0, 0]]).reduce("max", axis=1)
         array([-1.,  0.])
         """
-        result: A = _reductions.reduce(*self._parts, op, axis)
+        result: A = reductions.reduce(*self._parts, op, axis)
         return result
 
     def softmax(self, axis: int = -1) -> CsrTensor[B_co]:
@@ -823,7 +799,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1e4, 0, 1e4]]).softmax().to_dense()
         array([[0.5, 0. , 0.5]])
         """
-        return assemble((self._structure, _reductions.softmax(*self._parts, axis)))
+        return assemble(reductions.softmax(*self._parts, axis))
 
     def diagonal(self: CsrTensor[SparseOps[A, P]]) -> A:
         """Return the main diagonal, dense.
@@ -833,7 +809,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).diagonal()
         array([1., 0.])
         """
-        result: A = _selection.diagonal(*self._parts)
+        result: A = selection.diagonal(*self._parts)
         return result
 
     # Elementwise
@@ -846,7 +822,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[0.0, 1.0]]).gather(np.array([[7.0, 8.0]]))
         array([8.])
         """
-        values: A = _elementwise.gather(*self._parts, dense)
+        values: A = elementwise.gather(*self._parts, dense)
         return values
 
     def mul_dense(self: CsrTensor[SparseOps[A, P]], dense: A) -> CsrTensor[B_co]:
@@ -857,7 +833,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[0.0, 2.0]]).mul_dense(np.array([[7.0, 8.0]])).values
         array([16.])
         """
-        return assemble((self._structure, _elementwise.mul_dense(*self._parts, dense)))
+        return assemble(elementwise.mul_dense(*self._parts, dense))
 
     def mul(
         self: CsrTensor[SparseOps[A, P]], other: complex | A | CsrTensor[SparseOps[A, P]], *, grow: bool = False
@@ -877,9 +853,8 @@ class CsrTensor(Generic[B_co]):
         array([1.])
         """
         if isinstance(other, CsrTensor):
-            return assemble(_multiply.mul_sparse(*self._parts, *other._parts, grow))
-        values, factors = _elementwise.with_factors("mul", *self._parts, other)
-        return assemble((self._structure, values * factors))
+            return assemble(multiply.mul_sparse(*self._parts, *other._parts, grow))
+        return assemble(elementwise.mul(*self._parts, other))
 
     def mul_(self: CsrTensor[SparseOps[A, P]], dense: complex | A) -> CsrTensor[B_co]:
         """Give this object the values of `self.mul(dense)`, and return it. No array is written.
@@ -906,7 +881,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense(np.ones((2, 2))).mul_nnz(np.arange(4.0), layout="csc").values
         array([0., 2., 1., 3.])
         """
-        return assemble((self._structure, _elementwise.mul_nnz("mul_nnz", *self._parts, v, layout)))
+        return assemble(elementwise.mul_nnz(*self._parts, v, layout))
 
     def mul_nnz_(self: CsrTensor[SparseOps[A, P]], v: A, layout: str | None = None) -> CsrTensor[B_co]:
         """Give this object the values of `self.mul_nnz(v, layout)`, and return it. No array is written.
@@ -924,7 +899,7 @@ class CsrTensor(Generic[B_co]):
     @overload
     def __matmul__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]: ...
     @overload
-    def __matmul__(self: CsrTensor[SparseOps[A, P]], other: StructuredTensor[SparseOps[A, P]]) -> CsrTensor[B_co]: ...
+    def __matmul__(self: CsrTensor[SparseOps[A, P]], other: _Structured[SparseOps[A, P]]) -> CsrTensor[B_co]: ...
     @overload
     def __matmul__(self: CsrTensor[SparseOps[A, P]], other: A) -> A: ...
     def __matmul__(self: CsrTensor[Any], other: Any) -> Any:
@@ -932,20 +907,20 @@ class CsrTensor(Generic[B_co]):
             return self.sparse_matmul(other)
         if hasattr(type(other), "axis_classes"):
             return other.__rmatmul__(self)
-        return _products.matmul("matmul", self._structure, self._values, other, False)
+        return products.matmul("matmul", self._structure, self._values, other, False)
 
     def __rmatmul__(self: CsrTensor[SparseOps[A, P]], other: A) -> A:
-        product: A = _products.dense_matmul(other, *self._parts)
+        product: A = products.dense_matmul(other, *self._parts)
         return product
 
     def __add__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
-        return assemble(_addition.add_scaled("A + B", *self._parts, *_summand(other), 1, 1, None))
+        return assemble(addition.add_scaled("A + B", *self._parts, *_summand(other), 1, 1, None))
 
     def __sub__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
-        return assemble(_addition.add_scaled("A - B", *self._parts, *_summand(other), 1, -1, None))
+        return assemble(addition.add_scaled("A - B", *self._parts, *_summand(other), 1, -1, None))
 
     def __radd__(self, other: object) -> NoReturn:
-        raise _dense_sum(other)
+        raise addition.refusal(other)
 
     __rsub__ = __radd__
 
@@ -958,8 +933,7 @@ class CsrTensor(Generic[B_co]):
     def __truediv__(self: CsrTensor[SparseOps[A, P]], other: complex | A) -> CsrTensor[B_co]:
         if isinstance(other, CsrTensor):
             raise DTypeError("A / B: dividing by a CsrTensor would divide by its absent entries, which are zero.")
-        values, divisors = _elementwise.with_factors("A / x", *self._parts, other)
-        return assemble((self._structure, values / divisors))
+        return assemble(elementwise.divide(*self._parts, other))
 
     def __neg__(self) -> CsrTensor[B_co]:
         return assemble((self._structure, -self._values))
@@ -973,10 +947,10 @@ class CsrTensor(Generic[B_co]):
         raise DTypeError("The truth value of a CsrTensor is ambiguous. Test A.nnz, or A.values.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return _transfer.state_of(*self._parts)
+        return transfer.state_of(*self._parts)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._structure, self._values = _transfer.from_state(state)
+        self._structure, self._values = transfer.from_state(state)
 
     def __copy__(self) -> CsrTensor[B_co]:
         return assemble(self._parts)
@@ -986,44 +960,21 @@ class CsrTensor(Generic[B_co]):
         return assemble((self._structure, copy.deepcopy(self._values, memo)))
 
     def __repr__(self) -> str:
-        context = self._structure.context
-        return (
-            f"<CsrTensor {dims(self.shape)}, {self.nnz} {'entry' if self.nnz == 1 else 'entries'}, "
-            f"{context.names[self.dtype]}, {context.backend.name} on {self.device}>"
-        )
+        return export.describe(self._structure, self._values)
 
     @property
     def _parts(self) -> Parts:
+        self._structure.check_still_fit(self._values)
         return self._structure, self._values
 
-    def _require_matrix(self, op: str, fix: str = "Select one first, with A.with_values(A.values[i]).") -> None:
+    def _one_matrix(self, op: str, fix: str = "Select one first, with A.with_values(A.values[i]).") -> Parts:
+        parts = self._parts
         if self._values.ndim != 1:
             raise UnsupportedError(f"{op}: expected one matrix; got a batch of shape {self.shape}. {fix}")
-
-
-def _checked_values(op: str, structure: Structure, values: Array) -> Array:
-    context = structure.context
-    values = context.operand(op, "values", values, structure.device)
-    if values.ndim == 0 or values.shape[-1] != structure.nnz:
-        raise ShapeError(
-            f"{op}: the pattern has {structure.nnz} entries, so values needs shape (..., {structure.nnz}); "
-            f"got {tuple(values.shape)}."
-        )
-    if context.names.get(values.dtype) in context.dtypes:
-        return values
-    return Inputs(op, context.backend, None, None, "none", values).numbers("values", values)
-
-
-def _dense_sum(other: object) -> DTypeError:
-    if hasattr(other, "nnz"):
-        return DTypeError(f"Only a CsrTensor can be added to one; got {type_name(other)}. Convert it with from_scipy.")
-    return DTypeError(
-        f"Adding {type_name(other)} to a CsrTensor would make it dense. Use A.scatter_add() + x for "
-        "that, or A.with_values(A.values + x) to change the stored entries alone."
-    )
+        return parts
 
 
 def _summand(other: object) -> Parts:
     if not isinstance(other, CsrTensor):
-        raise _dense_sum(other)
+        raise addition.refusal(other)
     return other._parts

@@ -1,16 +1,20 @@
-"""A matrix on another backend, and as the plain state that pickles hold."""
+"""A matrix on another device or backend, and as the plain state that pickles hold."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import array_api_compat
+
 from .._contract.aliases import Array, Device
 from .._contract.dtypes import HALF_DTYPES
 from .._contract.errors import FormatError
-from .._dispatch.context import context_of, resolve_device
-from .._dispatch.registry import AnyBackend, try_backend
+from .._contract.protocol import AnyBackend
+from .._dispatch.context import context_of
+from .._dispatch.registry import try_backend
 from .._pattern.structure import Parts, Structure
-from . import formats as _formats
+from .._validate.arrays import resolve_device
+from . import formats
 from .inputs import Inputs
 
 # Raise it when the state changes, and keep reading every earlier version.
@@ -23,6 +27,11 @@ def _arrays(structure: Structure, values: Array, on_host: bool) -> list[Array]:
     return [backend.to_host(array) for array in arrays] if on_host else arrays
 
 
+def to_device(structure: Structure, values: Array, device: Device) -> Parts:
+    moved = structure.on_device(device)
+    return moved, values if moved is structure else array_api_compat.to_device(values, moved.device)
+
+
 def to_backend(structure: Structure, values: Array, backend: AnyBackend | str, device: Device) -> Parts:
     source, target = structure.context, context_of(backend)
     name = source.names[values.dtype]
@@ -30,7 +39,7 @@ def to_backend(structure: Structure, values: Array, backend: AnyBackend | str, d
     dtype = "float32" if name in HALF_DTYPES and name not in target.dtypes else name
     indptr, indices, values = _arrays(structure, values, on_host=target.array_type is not source.array_type)
     inputs = Inputs("to_backend", backend, device, dtype, "none", values)
-    return _formats.from_csr(inputs, indptr, indices, values, structure.shape)
+    return formats.from_csr(inputs, indptr, indices, values, structure.shape)
 
 
 def describe_backend(backend: AnyBackend, device: Device) -> dict[str, Any]:
@@ -46,7 +55,7 @@ def describe_backend(backend: AnyBackend, device: Device) -> dict[str, Any]:
 def state_of(structure: Structure, values: Array) -> dict[str, Any]:
     context = structure.context
     # A differentiable array pickles itself, and so stays a parameter and follows a loader's device map.
-    own = context.optional("differentiate") is not None
+    own = context.capabilities.autodiff.differentiate is not None
     arrays = dict(zip(("indptr", "indices", "values"), _arrays(structure, values, on_host=not own), strict=True))
     about = {"version": _VERSION, "dtype": context.names[values.dtype], "shape": structure.shape}
     return {**about, **describe_backend(context.backend, None if own else structure.device), **arrays}
@@ -59,4 +68,4 @@ def from_state(state: dict[str, Any]) -> Parts:
         )
     arrays = state["indptr"], state["indices"], state["values"]
     inputs = Inputs("unpickling a CsrTensor", state["backend"], state["device"], state["dtype"], "none", *arrays)
-    return _formats.from_csr(inputs, *arrays, state["shape"])
+    return formats.from_csr(inputs, *arrays, state["shape"])

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from .._contract.errors import BackendError
-from .._contract.protocol import SparseOps
+from .._contract.protocol import AnyBackend, SparseOps
 
-AnyBackend: TypeAlias = SparseOps[Any, Any]
 Factory: TypeAlias = Callable[[], AnyBackend]
 
 BUILT_IN = {
@@ -50,7 +49,7 @@ def require_backend(candidate: Any) -> AnyBackend:
     return backend
 
 
-def load_backend(name: str, source: str | Factory) -> AnyBackend:
+def _load(name: str, source: str | Factory) -> AnyBackend:
     """Build a backend from a factory, or from a `module:attribute` that names a factory or an instance."""
     try:
         target = pkgutil.resolve_name(source) if isinstance(source, str) else source
@@ -80,7 +79,7 @@ def get_backend(name: str, /) -> AnyBackend:
         source = BUILT_IN.get(name) or _registered.get(name) or _plugins().get(name)
         if source is None:
             raise BackendError(f"Unknown backend {name!r}. The names are {', '.join(backend_names())}.")
-        _loaded.setdefault(name, load_backend(name, source))
+        _loaded.setdefault(name, _load(name, source))
     return _loaded[name]
 
 

@@ -61,17 +61,25 @@ def set_num_threads(count: int, /) -> None:
 
 
 @contextlib.contextmanager
-def limited(count: int | None) -> Iterator[None]:
-    """Apply `set_num_threads` for a while. None changes nothing."""
+def limited_threads(count: int | None) -> Iterator[None]:
+    """Apply `set_num_threads` for a while. None changes nothing.
+
+    Examples
+    --------
+    >>> with limited_threads(1):
+    ...     thread_limit(8)
+    1
+    """
     global _chosen
-    previous, _chosen = _chosen, count or _chosen
+    previous = _chosen
+    _chosen = count or _chosen
     try:
         yield
     finally:
         _chosen = previous
 
 
-def thread_limit(available: int, library_limit: int | None) -> int:
+def thread_limit(available: int, library_limit: int | None = None) -> int:
     """Return how many of `available` threads a kernel may use now.
 
     An array library's own limit, which already reflects the environment, replaces `OMP_NUM_THREADS`.

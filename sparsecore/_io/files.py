@@ -13,11 +13,10 @@ from typing import Any, BinaryIO
 
 from .._contract.aliases import Device, DType, Operation
 from .._contract.errors import DTypeError, FormatError
-from .._csr import formats as _formats
-from .._csr import native as _native
+from .._contract.optional import NativeArrays
+from .._csr import formats, native
 from .._csr.inputs import Inputs
 from .._csr.tensor import B, CsrTensor, assemble, parts_of
-from ..extensions import NativeArrays
 from .atomic import replacing
 from .mtx_read import read_mtx
 from .mtx_write import write_mtx
@@ -89,7 +88,7 @@ def load(
     path = _as_path("load", path)
     inputs = Inputs(f"load: {path}", backend, device, dtype, operation)
     stored = _read(inputs.op, path)
-    parts = _formats.from_csr(inputs, *stored[1:]) if stored.format == "csr" else _native.from_arrays(inputs, stored)
+    parts = formats.from_csr(inputs, *stored[1:]) if stored.format == "csr" else native.from_arrays(inputs, stored)
     if parts[1].ndim != 1:
         raise FormatError(f"{inputs.op}: the values have too many axes: shape {tuple(stored.values.shape)}.")
     return assemble(inputs.finish(parts))
@@ -113,9 +112,9 @@ def save(path: str | os.PathLike[str], A: CsrTensor[Any]) -> None:
     path = _as_path("save", path)
     suffix = suffix_of(f"save: {path}", path)
     parts_of("save", "A", A)
-    A._require_matrix("save")
+    A._one_matrix("save")
     with replacing(path) as file, FORMATS[suffix](file, "wb") as stream:
         if suffix == ".npz":
-            scipy.sparse.save_npz(stream, _native.to_scipy(A.to_data()))
+            scipy.sparse.save_npz(stream, native.as_scipy(A.to_data()))
         else:
             write_mtx(stream, A.coalesce().to_data())

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._contract.errors import FormatError
-from .._pattern.index_ops import sort_order
+from .._pattern.index_ops import IndexOps
 from .._validate.sizes import host_memory, require_memory
 from .mtx_text import Block, Header, read_blocks, read_header
 
@@ -67,7 +67,7 @@ def _check_one_triangle(entries: Coordinates, symmetry: str) -> None:
     upper = rows < columns
     if not upper.any() or not (rows > columns).any():
         return
-    order = sort_order(np, np.maximum(rows, columns), np.minimum(rows, columns), shape)
+    order = IndexOps(np).sort_order(np.maximum(rows, columns), np.minimum(rows, columns), shape)
     rows, columns = rows[order], columns[order]
     twice = np.flatnonzero((rows[1:] == columns[:-1]) & (columns[1:] == rows[:-1]) & (rows[1:] != columns[1:]))
     if len(twice):

@@ -9,10 +9,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from .._contract.errors import FormatError, SparseError
-from .._contract.indices import as_shape, signed_indices
+from .._contract.indices import signed_indices
+from .._contract.optional import NativeArrays
+from .._contract.shapes import as_shape
 from .._csr.native import scipy_arrays
 from .._validate.sizes import host_memory, require_memory
-from ..extensions import NativeArrays
 
 _INDEX_ARRAYS = {
     "csr": ("indptr", "indices"),

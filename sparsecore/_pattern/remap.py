@@ -1,15 +1,14 @@
-"""Structural operations as "a new pattern, plus index arrays into the old values"."""
+"""`Remap`: a structural operation, as a new pattern plus index arrays into the old values."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from .._contract.aliases import Array, Shape
-from .._contract.errors import ShapeError
 from .._dispatch.context import Context
-from .._primitives import products as _primitives
-from . import index_ops as _entries
-from .structure import Parts, Structure, coordinates, from_indices, index_arrays, is_canonical, transposed
+from .index_ops import IndexOps
+from .plans import coordinates, index_arrays, inverse
+from .structure import Structure, from_indices
 
 
 class Remap(NamedTuple):
@@ -20,58 +19,45 @@ class Remap(NamedTuple):
     sources: Array | None = None
     slots: Array | None = None
 
-    def apply(self, values: Array) -> Parts:
-        context = self.structure.context
-        if values.shape[-1] != self.given:
-            # The caller shares the values, and NumPy lets them be reshaped in place.
-            raise ShapeError(f"The pattern has {self.given} entries, but its values now have shape {values.shape}.")
-        if self.sources is not None:
-            values = context.call(_primitives.take, values, self.sources)
-        if self.slots is not None:
-            values = context.call(_primitives.segment_sum, values, self.slots, self.structure.nnz)
-        return self.structure, values
-
 
 def merged(context: Context, rows: Array, columns: Array, shape: Shape) -> Remap:
     """Sort validated coordinates and merge their duplicates."""
-    if sort := context.optional("csr_sort_coordinates"):
+    if (sort := context.capabilities.kernels.csr_sort_coordinates) is not None:
         handle, order, slots = sort(rows, columns, shape)
-        return Remap(Structure(context, handle, rows.device), rows.shape[0], order, slots)
-    merge = _entries.merge_coordinates(context.xp, rows, columns, shape)
-    return Remap(from_indices(context, merge.indptr, merge.indices, shape), rows.shape[0], merge.order, merge.slots)
+        structure = Structure(context, handle, rows.device)
+    else:
+        indptr, indices, order, slots = IndexOps(context.xp).sort_coordinates(rows, columns, shape)
+        structure = from_indices(context, indptr, indices, shape)
+    return Remap(structure, rows.shape[0], order, slots)
 
 
 def grouped(context: Context, rows: Array, columns: Array, shape: Shape) -> Remap:
     """Group validated coordinates by row, and otherwise keep them as given."""
     xp = context.xp
     order = xp.argsort(rows, stable=True)
-    indptr = _entries.row_offsets(xp, xp.take(rows, order), shape[0])
+    indptr = IndexOps(xp).row_offsets(xp.take(rows, order), shape[0])
     return Remap(from_indices(context, indptr, xp.take(columns, order), shape), rows.shape[0], order)
 
 
-def kept(structure: Structure, keep: Array) -> Remap:
-    """Keep the entries that are marked."""
-    xp, (indptr, indices) = structure.context.xp, structure.cached(index_arrays)
-    sources, indptr = xp.nonzero(keep)[0], xp.take(_entries.offsets_of(xp, keep), indptr)
-    return Remap(
-        from_indices(structure.context, indptr, xp.take(indices, sources), structure.shape), structure.nnz, sources
-    )
+def kept(a: Structure, keep: Array, columns: Array | None = None, width: int | None = None) -> Remap:
+    """Keep the entries that are marked. They may be given other `columns`, of a matrix of another `width`."""
+    xp = a.context.xp
+    indptr, indices = a.cached(index_arrays)
+    sources = xp.nonzero(keep)[0]
+    indptr = xp.take(a.index.offsets(keep), indptr)
+    columns = xp.take(indices, sources) if columns is None else columns
+    shape = a.shape if width is None else (a.shape[0], width)
+    return Remap(from_indices(a.context, indptr, columns, shape), a.nnz, sources)
 
 
-def _coalesced(structure: Structure) -> Remap:
-    return merged(structure.context, *coordinates(structure), structure.shape)
-
-
-def coalesce(structure: Structure, values: Array) -> Parts:
-    if structure.cached(is_canonical):
-        return structure, values
-    return structure.cached(_coalesced).apply(values)
-
-
-def transpose(structure: Structure, values: Array) -> Parts:
-    result, permutation = structure.cached(transposed)
-    return Remap(result, structure.nnz, permutation).apply(values)
-
-
-def conjugate(context: Context, values: Array) -> Array:
-    return context.xp.conj(values) if context.xp.isdtype(values.dtype, "complex floating") else values
+def coalesced(a: Structure) -> Remap:
+    """The plan that sorts each row and merges its duplicates."""
+    if (lend := a.context.capabilities.kernels.csr_merged) is None:
+        return merged(a.context, *coordinates(a), a.shape)
+    handle, slots = lend(a.handle)
+    result = a.sibling(handle)
+    if result.nnz == a.nnz:
+        # Values that only move must not be added to zero, which would lose the sign of -0.0.
+        return Remap(result, a.nnz, sources=inverse(a, slots))
+    a.borrowed.append(slots)
+    return Remap(result, a.nnz, slots=slots)

@@ -1,6 +1,6 @@
-"""Primitives for min and max aggregation.
+"""Min and max aggregation.
 
-The result at `(i, k)` is one entry's product, and that entry is its winner. With the winners fixed,
+The result at `(i, k)` is one entry's product, and that entry has won. With the winners fixed,
 the aggregation is a bilinear `pick`, whose two adjoints are bilinear too: that closes it under
 differentiation. Nothing here is larger than the operands and the result.
 """
@@ -8,89 +8,214 @@ differentiation. Nothing here is larger than the operands and the result.
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._contract.aliases import Array
-from .._contract.dtypes import as_int64
+from .._contract.primitive import Derivative, Method, Primitive, Rounding
 from .._dispatch.context import Context
-from .._pattern.index_ops import count_up, lengths_of
-from .._pattern.structure import Structure, coordinates, index_arrays
-from .._validate.operands import dims
-from .products import native, primitive, widened
+from .._pattern.plans import coordinates, index_arrays, row_counts
+from .._pattern.structure import Structure
+from .casts import widened
+from .define import define
 
 _CHUNK_ELEMENTS = 1 << 18
 
 
-def _result_shape(values: Array, rhs: Array, *rest: object) -> tuple[int, ...]:
-    a: Any = next(arg for arg in rest if hasattr(arg, "nnz"))
+# The winners
+
+
+def _operand_shapes(values: Array, rhs: Array, a: Structure, largest: bool) -> tuple[tuple[int, ...], ...]:
+    return (a.nnz,), (a.shape[1], rhs.shape[-1])
+
+
+def _result_shape(values: Array, rhs: Array, a: Structure, largest: bool) -> tuple[int, ...]:
     return a.shape[0], rhs.shape[-1]
 
 
-@primitive((1, 2), _result_shape, integer=True)
-def winners(context: Context, values: Array, rhs: Array, a: Structure, largest: bool) -> Array:
+def _arguments(values: Array, rhs: Array, a: Structure, largest: bool) -> tuple[Any, ...]:
+    return a.handle, values, rhs, "max" if largest else "min"
+
+
+def _extreme_entries(context: Context, values: Array, rhs: Array, a: Structure, largest: bool) -> Array:
     """Return the first entry whose product is the extreme, or is NaN; -1 in an empty row."""
-    found = native(context, "csr_extreme_entries", a.handle, values, rhs, "max" if largest else "min")
-    if found is not NotImplemented:
-        return found
-    xp, reduce, (rows, columns) = context.xp, context.backend.scatter_reduce, coordinates(a)
-    values, columns = widened(context, values if largest else -values)[:, None], as_int64(xp, columns)[:, None]
+    xp, width = context.xp, rhs.shape[1]
+    rows, columns = coordinates(a)
+    columns = a.index.wide(columns)[:, None]
+    factors = widened(context, values if largest else -values)[:, None]
     # Earlier entries rank higher, and losers rank 0.
-    ranks = (a.nnz - count_up(xp, a.nnz, rows))[:, None]
-    blocks, step = (
-        [xp.zeros((a.shape[0], 0), dtype=xp.int64, device=a.device)],
-        max(1, _CHUNK_ELEMENTS // max(1, a.nnz)),
-    )
-    for start in range(0, rhs.shape[1], step):
-        terms = values * widened(context, rhs[columns, start + count_up(xp, min(step, rhs.shape[1] - start), rows)])
-        wins = xp.isnan(terms) | (terms == xp.take(reduce(terms, rows, a.shape[0], "max"), rows, axis=0))
-        blocks.append(a.nnz - reduce(ranks * xp.astype(wins, xp.int64), rows, a.shape[0], "max"))
+    ranks = (a.nnz - a.index.count_up(a.nnz, rows))[:, None]
+
+    def row_maxima(array: Array) -> Array:
+        return context.backend.scatter_reduce(array, rows, a.shape[0], "max")
+
+    blocks = [xp.zeros((a.shape[0], 0), dtype=xp.int64, device=a.device)]
+    step = max(1, _CHUNK_ELEMENTS // max(1, a.nnz))
+    for start in range(0, width, step):
+        features = start + a.index.count_up(min(step, width - start), rows)
+        terms = factors * widened(context, rhs[columns, features])
+        wins = xp.isnan(terms) | (terms == xp.take(row_maxima(terms), rows, axis=0))
+        blocks.append(a.nnz - row_maxima(ranks * a.index.wide(wins)))
     entries = xp.concat(blocks, axis=1)
-    return xp.where((lengths_of(xp, a.cached(index_arrays)[0]) > 0)[:, None], entries, -xp.ones_like(entries))
+    return xp.where((row_counts(a) > 0)[:, None], entries, -xp.ones_like(entries))
 
 
-def _locate(context: Context, won: Array, a: Structure) -> tuple[Array, ...]:
-    """Return `i`, `k`, the entry and its column, for each element of the result that has a winner."""
-    xp = context.xp
-    i, k = xp.nonzero(won >= 0)
+def _rows_and_products(reference: Any, won: Array, handle: Any, values: Array, rhs: Array, op: str) -> Array:
+    """Products that differ in double precision may tie in a backend's, so what is compared is what was picked."""
+    indptr, indices = reference.csr_indices(handle)
+    rows = np.searchsorted(indptr, won, side="right") - 1
+    entries = won.clip(0, len(indices) - 1)
+    products = values[entries] * rhs[indices[entries], np.arange(won.shape[1])]
+    return np.stack([rows, np.where(won < 0, 0, products)])
+
+
+def _own_size(expected: Array, *args: Any) -> Array:
+    return expected
+
+
+extreme_entries = define(
+    "extreme_entries",
+    ranks=(1, 2),
+    operand_shapes=_operand_shapes,
+    core_shape=_result_shape,
+    kernel=_extreme_entries,
+    method=Method(
+        "csr_extreme_entries", 4, _arguments, rounding=Rounding(magnitude=_own_size, measure=_rows_and_products)
+    ),
+    integer=True,
+    derivative=None,
+)
+
+
+# The products of fixed winners: pick(values, rhs, won, a), and its two adjoints
+
+
+class _Winners(NamedTuple):
+    """For each element `(i, k)` of the result that has a winner: that entry, and its column `j`."""
+
+    i: Array
+    k: Array
+    entries: Array
+    j: Array
+
+
+def _locate(context: Context, won: Array, a: Structure) -> _Winners:
+    i, k = context.xp.nonzero(won >= 0)
     entries = won[i, k]
-    return i, k, entries, as_int64(xp, xp.take(a.cached(index_arrays)[1], entries))
+    columns = context.xp.take(a.cached(index_arrays)[1], entries)
+    return _Winners(i, k, entries, a.index.wide(columns))
 
 
 def _summed(context: Context, first: Array, second: Array, slots: Array, shape: tuple[int, ...]) -> Array:
+    """Add each `first * second` into its slot of a flattened array of `shape`."""
     terms = widened(context, first) * widened(context, second)
     sums = context.backend.scatter_reduce(terms, slots, math.prod(shape), "sum")
     return context.xp.reshape(context.xp.astype(sums, first.dtype, copy=False), shape)
 
 
-@primitive((1, 2, 2), _result_shape)
-def pick(context: Context, values: Array, rhs: Array, won: Array, a: Structure) -> Array:
+def _pick(context: Context, values: Array, rhs: Array, won: Array, a: Structure) -> Array:
     i, k, entries, j = _locate(context, won, a)
     return _summed(context, context.xp.take(values, entries), rhs[j, k], i * won.shape[1] + k, tuple(won.shape))
 
 
-@primitive((2, 2, 2), lambda grad, rhs, won, a: (a.nnz,))
-def pick_values(context: Context, grad: Array, rhs: Array, won: Array, a: Structure) -> Array:
+def _pick_values(context: Context, grad: Array, rhs: Array, won: Array, a: Structure) -> Array:
     i, k, entries, j = _locate(context, won, a)
     return _summed(context, grad[i, k], rhs[j, k], entries, (a.nnz,))
 
 
-@primitive((1, 2, 2), lambda values, grad, won, a: (a.shape[1], grad.shape[-1]))
-def pick_rhs(context: Context, values: Array, grad: Array, won: Array, a: Structure) -> Array:
-    (i, k, entries, j), width = _locate(context, won, a), won.shape[1]
+def _pick_rhs(context: Context, values: Array, grad: Array, won: Array, a: Structure) -> Array:
+    i, k, entries, j = _locate(context, won, a)
+    width = won.shape[1]
     return _summed(context, context.xp.take(values, entries), grad[i, k], j * width + k, (a.shape[1], width))
 
 
-def _extreme_method(values: Array, rhs: Array, a: Structure, largest: bool) -> tuple[Any, ...]:
-    return "csr_extreme_matmul", a.handle, values, rhs, "max" if largest else "min"
+def _like_result(won: Array, a: Structure) -> tuple[int, int]:
+    return a.shape[0], won.shape[-1]
 
 
-@primitive((1, 2), _result_shape, as_method=_extreme_method)
-def extreme_matmul(context: Context, values: Array, rhs: Array, a: Structure, largest: bool) -> Array:
-    found = native(context, *_extreme_method(values, rhs, a, largest))
-    if found is not NotImplemented:
-        return found
-    shape = a.shape[0], rhs.shape[1]
-    context.require_memory(
-        "matmul", f"a dense {dims(shape)} result", math.prod(shape) * context.item_size(rhs), a.device
-    )
-    return pick.kernel(context, values, rhs, winners.kernel(context, values, rhs, a, largest), a)
+def _like_rhs(won: Array, a: Structure) -> tuple[int, int]:
+    return a.shape[1], won.shape[-1]
+
+
+pick: Primitive = define(
+    "pick",
+    ranks=(1, 2, 2),
+    operand_shapes=lambda values, rhs, won, a: ((a.nnz,), _like_rhs(won, a), _like_result(won, a)),
+    core_shape=lambda values, rhs, won, a: _like_result(won, a),
+    kernel=_pick,
+    derivative=Derivative(
+        "bilinear",
+        (
+            lambda context, grad, values, rhs, won, a: context.call(pick_values, grad, rhs, won, a),
+            lambda context, grad, values, rhs, won, a: context.call(pick_rhs, values, grad, won, a),
+        ),
+    ),
+)
+
+pick_values: Primitive = define(
+    "pick_values",
+    ranks=(2, 2, 2),
+    operand_shapes=lambda grad, rhs, won, a: (_like_result(won, a), _like_rhs(won, a), _like_result(won, a)),
+    core_shape=lambda grad, rhs, won, a: (a.nnz,),
+    kernel=_pick_values,
+    derivative=Derivative(
+        "bilinear",
+        (
+            lambda context, given, grad, rhs, won, a: context.call(pick, given, rhs, won, a),
+            lambda context, given, grad, rhs, won, a: context.call(pick_rhs, given, grad, won, a),
+        ),
+    ),
+)
+
+pick_rhs: Primitive = define(
+    "pick_rhs",
+    ranks=(1, 2, 2),
+    operand_shapes=lambda values, grad, won, a: ((a.nnz,), _like_result(won, a), _like_result(won, a)),
+    core_shape=lambda values, grad, won, a: _like_rhs(won, a),
+    kernel=_pick_rhs,
+    derivative=Derivative(
+        "bilinear",
+        (
+            lambda context, given, values, grad, won, a: context.call(pick_values, grad, given, won, a),
+            lambda context, given, values, grad, won, a: context.call(pick, values, given, won, a),
+        ),
+    ),
+)
+
+
+# The aggregation: extreme_matmul(values, rhs, a, largest)
+
+
+def _extreme_matmul(context: Context, values: Array, rhs: Array, a: Structure, largest: bool) -> Array:
+    return pick.run(context, values, rhs, extreme_entries.run(context, values, rhs, a, largest), a)
+
+
+def _at_winners(primitive: Primitive, replaced: int) -> Callable[..., Array]:
+    """Return a rule that calls `primitive` with the given derivative in place of the values (0) or of `rhs` (1).
+
+    Finding the winners only now keeps the forward pass fast.
+    """
+
+    def rule(context: Context, given: Array, values: Array, rhs: Array, a: Structure, largest: bool) -> Array:
+        won = context.call(extreme_entries, values, rhs, a, largest)
+        operands = (values, given) if replaced else (given, rhs)
+        return context.call(primitive, *operands, won, a)
+
+    return rule
+
+
+extreme_matmul = define(
+    "extreme_matmul",
+    ranks=(1, 2),
+    operand_shapes=_operand_shapes,
+    core_shape=_result_shape,
+    kernel=_extreme_matmul,
+    method=Method("csr_extreme_matmul", 4, _arguments, batched=True, rounding=Rounding(magnitude=_own_size)),
+    derivative=Derivative(
+        "general",
+        adjoints=(_at_winners(pick_values, replaced=0), _at_winners(pick_rhs, replaced=1)),
+        tangents=(_at_winners(pick, replaced=0), _at_winners(pick, replaced=1)),
+    ),
+)

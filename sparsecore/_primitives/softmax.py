@@ -1,28 +1,35 @@
-"""Primitives for the softmax over the entries of each row (`axis` 0) or each column (1)."""
+"""The softmax over the entries of each line: each row for `axis` 0, and each column for 1."""
 
 from __future__ import annotations
 
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
 from .._contract.aliases import Array
+from .._contract.primitive import Derivative, Method, Primitive, Rounding
 from .._dispatch.context import Context
-from .._pattern.structure import Structure, places_in_transpose, transposed
-from .products import for_long_sums, lines_of, native, primitive, take
+from .._pattern.plans import lines_of, places_in_transpose, transposed
+from .._pattern.structure import Structure
+from .casts import for_long_sums
+from .define import define
+from .lines import line_sum, spread
+from .movement import take_entries
 
 
-def _by_backend(context: Context, method: str, a: Structure, axis: int, *arrays: Array) -> Array:
-    """Backends work by rows, so columns go through the transpose."""
-    if axis == 0 or context.optional(method) is None:
-        return native(context, method, a.handle, *arrays)
+def _by_rows(*args: Any) -> tuple[Any, ...] | None:
+    """A backend's methods work by rows."""
+    *operands, a, axis = args
+    return (a.handle, *operands) if axis == 0 else None
+
+
+def _on_transpose(context: Context, primitive: Primitive, a: Structure, *operands: Array) -> Array:
+    """Work by columns with a backend's method."""
     flipped, permutation = a.cached(transposed)
-    found = native(context, method, flipped.handle, *(take.kernel(context, array, permutation) for array in arrays))
-    return found if found is NotImplemented else take.kernel(context, found, a.cached(places_in_transpose))
-
-
-def _by_rows(method: str, *args: Any) -> tuple[Any, ...] | None:
-    *arrays, a, axis = args
-    return (method, a.handle, *arrays) if axis == 0 else None
+    moved = [take_entries.run(context, operand, permutation, a.nnz) for operand in operands]
+    result = primitive.run(context, *moved, flipped, 0)
+    return take_entries.run(context, result, a.cached(places_in_transpose), a.nnz)
 
 
 def _over_lines(context: Context, values: Array, a: Structure, axis: int, op: Literal["sum", "max"]) -> Array:
@@ -32,10 +39,9 @@ def _over_lines(context: Context, values: Array, a: Structure, axis: int, op: Li
     return context.xp.take(context.backend.scatter_reduce(values, lines, size, op), lines)
 
 
-@primitive((1,), lambda scores, a, axis: (a.nnz,), as_method=partial(_by_rows, "csr_softmax"))
-def softmax(context: Context, scores: Array, a: Structure, axis: int) -> Array:
-    if (found := _by_backend(context, "csr_softmax", a, axis, scores)) is not NotImplemented:
-        return found
+def _softmax(context: Context, scores: Array, a: Structure, axis: int) -> Array:
+    if axis == 1 and context.has_kernel(softmax):
+        return _on_transpose(context, softmax, a, scores)
     xp, wide = context.xp, for_long_sums(context, scores)
     largest = _over_lines(context, wide, a, axis, "max")
     # A line of only -inf is shifted by nothing and divided by one, which leaves zeros.
@@ -45,11 +51,59 @@ def softmax(context: Context, scores: Array, a: Structure, axis: int) -> Array:
     return xp.astype(powers / totals, scores.dtype, copy=False)
 
 
-@primitive((1, 1), lambda weights, direction, a, axis: (a.nnz,), as_method=partial(_by_rows, "csr_softmax_derivative"))
-def softmax_derivative(context: Context, weights: Array, direction: Array, a: Structure, axis: int) -> Array:
-    """Apply the Jacobian of the softmax that gave `weights`. It is symmetric, so this serves both modes."""
-    found = _by_backend(context, "csr_softmax_derivative", a, axis, weights, direction)
-    if found is not NotImplemented:
-        return found
+def _jacobian(context: Context, given: Array, weights: Array, *rest: Any) -> Array:
+    """The Jacobian is symmetric, so this is both an adjoint and a tangent."""
+    a, axis = rest[-2:]
+    return context.call(softmax_derivative, weights, given, a, axis)
+
+
+softmax = define(
+    "softmax",
+    ranks=(1,),
+    operand_shapes=lambda scores, a, axis: ((a.nnz,),),
+    core_shape=lambda scores, a, axis: (a.nnz,),
+    kernel=_softmax,
+    method=Method("csr_softmax", 2, _by_rows, batched=True, rounding=Rounding(magnitude=lambda *args: 1.0)),
+    derivative=Derivative("of result", (_jacobian,), (_jacobian,)),
+)
+
+
+def _softmax_derivative(context: Context, weights: Array, direction: Array, a: Structure, axis: int) -> Array:
+    """Apply the Jacobian of the softmax that gave `weights`."""
+    if axis == 1 and context.has_kernel(softmax_derivative):
+        return _on_transpose(context, softmax_derivative, a, weights, direction)
     y, g = for_long_sums(context, weights), for_long_sums(context, direction)
     return context.xp.astype(y * (g - _over_lines(context, y * g, a, axis, "sum")), weights.dtype, copy=False)
+
+
+def _curvature(context: Context, given: Array, y: Array, g: Array, a: Structure, axis: int, *, adjoint: bool) -> Array:
+    """The derivative of `y * (g - S(y * g))` in `y`, where `S` gives each entry the sum of its line."""
+    multiply, subtract = context.xp.multiply, context.xp.subtract
+
+    def line_totals(terms: Array) -> Array:
+        return context.call(spread, context.call(line_sum, terms, a, axis), a, axis)
+
+    outer, inner = (g, y) if adjoint else (y, g)
+    direct = multiply(given, subtract(g, line_totals(multiply(y, g))))
+    return subtract(direct, multiply(outer, line_totals(multiply(given, inner))))
+
+
+softmax_derivative = define(
+    "softmax_derivative",
+    ranks=(1, 1),
+    operand_shapes=lambda weights, direction, a, axis: ((a.nnz,), (a.nnz,)),
+    core_shape=lambda weights, direction, a, axis: (a.nnz,),
+    kernel=_softmax_derivative,
+    method=Method(
+        "csr_softmax_derivative",
+        3,
+        _by_rows,
+        batched=True,
+        rounding=Rounding(magnitude=lambda expected, handle, weights, direction: np.abs(direction).max(initial=0)),
+    ),
+    derivative=Derivative(
+        "general",
+        adjoints=(partial(_curvature, adjoint=True), _jacobian),
+        tangents=(partial(_curvature, adjoint=False), _jacobian),
+    ),
+)

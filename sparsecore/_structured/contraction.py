@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .._contract.aliases import Array
 from .._dispatch.context import Context
-from .._primitives.products import widened
+from .._primitives.casts import widened
 from .expansion import along_axis, require_array
 from .order import contraction_order
 from .subscripts import Network

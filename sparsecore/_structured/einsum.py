@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from .._contract.aliases import Array, Device
-from .._contract.dtypes import HALF_DTYPES
+from .._contract.dtypes import HALF_DTYPES, default_float
 from .._contract.errors import BackendError, DeviceError, DTypeError
 from .._contract.indices import host_array
-from .._csr.elementwise import as_scalar
 from .._csr.tensor import B
-from .._dispatch.context import Context, context_for, is_array, require_one_backend, require_one_device, type_name
-from .._validate.values import default_float, exact_floats
+from .._dispatch.context import Context, context_for
+from .._validate.arrays import is_array, require_one_backend, require_one_device, type_name
+from .._validate.values import as_scalar, exact_floats
 from .contraction import Contraction
 from .layout import Layout, dense_layout
 from .storage import Storage
@@ -46,7 +46,8 @@ def _storage(home: Context, position: int, operand: Any) -> Storage:
     if isinstance(operand, np.ndarray):
         operand = host_array("einsum", f"operand {position}", operand)
     # NumPy's arrays are the host memory of a backend that has none of its own.
-    on_host = isinstance(operand, np.ndarray) and home.optional("start_copy") and not home.optional("differentiate")
+    keeps_numpy_arrays = home.capabilities.devices.start_copy and not home.capabilities.autodiff.differentiate
+    on_host = isinstance(operand, np.ndarray) and keeps_numpy_arrays
     if not isinstance(operand, home.array_type) and not on_host:
         raise BackendError(
             f"einsum: the operands are on backend {home.backend.name!r}, so operand {position} must be one of its "
@@ -70,8 +71,8 @@ def _payloads(context: Context, arrays: list[Array], numbers: list[complex]) -> 
     if all(xp.isdtype(array.dtype, ("integral", "bool")) for array in arrays):
         arrays = [exact_floats("einsum", xp, array, default_float(xp)) for array in arrays]
     arrays = context.promote("einsum", *arrays, complex_=complex_)
-    if context.autocast is not None:
-        arrays = [context.autocast(array) for array in arrays]
+    if (autocast := context.capabilities.autodiff.autocast) is not None:
+        arrays = [autocast(array) for array in arrays]
     # Half precision might not hold a number, and is widened before anything is multiplied.
     dtype = xp.float32 if context.names[arrays[0].dtype] in HALF_DTYPES else arrays[0].dtype
     return [*arrays, *(xp.asarray(number, dtype=dtype, device=arrays[0].device) for number in numbers)]

@@ -7,11 +7,11 @@ import math
 from .._contract.aliases import Array, Device
 from .._contract.dtypes import INT64_MAX
 from .._contract.errors import ShapeError, SizeError
+from .._contract.shapes import dims
 from .._dispatch.context import Context
-from .._pattern.index_ops import count_up
+from .._pattern.index_ops import IndexOps
 from .._pattern.structure import Parts, Structure, from_indices
-from .._primitives import products as _primitives
-from .._validate.operands import dims
+from .._primitives.movement import segment_sum
 from .layout import Layout
 
 _MOST_AXES = 64
@@ -19,7 +19,7 @@ _MOST_AXES = 64
 
 def along_axis(context: Context, like: Array, shape: tuple[int, ...], axis: int) -> Array:
     """Return the positions on one axis, shaped to broadcast against `shape`."""
-    positions = count_up(context.xp, shape[axis], like)
+    positions = IndexOps(context.xp).count_up(shape[axis], like)
     return context.xp.reshape(positions, tuple(size if at == axis else 1 for at, size in enumerate(shape)))
 
 
@@ -33,7 +33,8 @@ def require_array(context: Context, op: str, what: str, shape: tuple[int, ...], 
 
 
 def to_dense(context: Context, layout: Layout, payload: Array) -> Array:
-    xp, size, shape = context.xp, math.prod(layout.dims), layout.payload_shape
+    xp, shape = context.xp, layout.payload_shape
+    size = math.prod(layout.dims)
     require_array(context, "to_dense", "the dense result", layout.dims, context.item_size(payload), payload)
     if len(shape) == len(layout.dims) or size == 0:
         return xp.reshape(context.copy(payload), layout.dims)[...]
@@ -42,12 +43,13 @@ def to_dense(context: Context, layout: Layout, payload: Array) -> Array:
     for axis, name in enumerate(layout.classes):
         steps[name] += math.prod(layout.dims[axis + 1 :])
     places = sum(along_axis(context, payload, shape, name) * step for name, step in enumerate(steps))
-    flat = context.call(_primitives.segment_sum, xp.reshape(payload, (-1,)), xp.reshape(places, (-1,)), size)
+    flat = context.call(segment_sum, xp.reshape(payload, (-1,)), xp.reshape(places, (-1,)), size)
     return xp.reshape(flat, layout.dims)
 
 
 def _pattern(context: Context, layout: Layout, device: Device) -> Structure:
-    xp, (rows, columns) = context.xp, layout.dims
+    xp = context.xp
+    rows, columns = layout.dims
     length = 1 if layout.classes == (0, 0) else columns
     context.require_memory("to_csr", f"the indices of {rows} rows", 8 * (rows + 1 + rows * length), device)
     indptr, entries = (xp.arange(count, dtype=xp.int64, device=device) for count in (rows + 1, rows * length))

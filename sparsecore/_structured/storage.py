@@ -7,8 +7,9 @@ from array_api_compat import to_device
 from .._contract.aliases import Array, Device
 from .._contract.errors import DeviceError
 from .._contract.memory_space import MemorySpace
-from .._dispatch.context import Context, context_for, type_name
-from ..extensions import Transfer
+from .._contract.optional import Transfer
+from .._dispatch.context import Context, context_for
+from .._validate.arrays import type_name
 
 
 class Storage:
@@ -27,7 +28,7 @@ class Storage:
         return self.home if isinstance(array, self.home.array_type) else context_for("StructuredTensor", None, array)
 
     def space(self) -> MemorySpace:
-        locate = self.home.optional("memory_space")
+        locate = self.home.capabilities.devices.memory_space
         return MemorySpace.main() if locate is None else locate(self._array)
 
     def is_ready(self) -> bool:
@@ -42,7 +43,7 @@ class Storage:
             raise DeviceError(f"{op}: expected a MemorySpace, such as sc.MemorySpace.gpu(0); got {type_name(space)}.")
         if space == self.space():
             return self
-        if (start := self.home.optional("start_copy")) is None:
+        if (start := self.home.capabilities.devices.start_copy) is None:
             raise DeviceError(f"{op}: backend {self.home.backend.name!r} has only main memory; got {space}.")
         return Arriving(self.home, start(self.array(), space), space)
 

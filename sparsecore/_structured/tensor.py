@@ -17,8 +17,8 @@ from .._contract.protocol import SparseOps
 from .._csr.inputs import Inputs
 from .._csr.tensor import B, B_co, CsrTensor, assemble
 from .._csr.transfer import describe_backend
-from .._dispatch.context import require_one_backend, require_one_device, resolve_device, type_name
-from .._pattern.remap import conjugate
+from .._primitives.casts import conjugate
+from .._validate.arrays import require_one_backend, require_one_device, resolve_device, type_name
 from .._validate.operands import check_product
 from . import expansion
 from .layout import Layout, check_payload, checked_layout, dense_layout, permuted
@@ -336,7 +336,7 @@ class StructuredTensor(Generic[B_co]):
         if context is not self._storage.home:
             return {**about, **describe_backend(self.backend, None), "payload": payload, "on_host": True}
         # A differentiable array pickles itself, and so stays a parameter and follows a loader's device map.
-        if context.optional("differentiate"):
+        if context.capabilities.autodiff.differentiate is not None:
             return {**about, **describe_backend(self.backend, None), "payload": payload}
         return {**about, **describe_backend(self.backend, payload.device), "payload": context.backend.to_host(payload)}
 

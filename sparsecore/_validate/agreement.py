@@ -7,19 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._contract.dtypes import HALF_DTYPES
-
-
-def precision(dtype: str) -> tuple[float, float]:
-    """Return a dtype's machine epsilon and its smallest normal number."""
-    if dtype == "bfloat16":
-        return 2.0**-7, float(np.finfo(np.float32).tiny)
-    info = np.finfo(np.dtype(dtype))
-    return float(info.eps), float(info.tiny)
-
-
-def widened(array: NDArray[Any]) -> NDArray[Any]:
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+from .._contract.dtypes import DTYPES, HALF_DTYPES
 
 
 @np.errstate(all="ignore")
@@ -27,9 +15,14 @@ def rounding_bound(dtype: str, expected: NDArray[Any], terms: int, magnitude: ND
     """Bound the error of sums of `terms` products whose absolute values add up to `magnitude`.
 
     It holds for any order of summation. Half precision accumulates in float32 and rounds once.
+
+    Examples
+    --------
+    >>> bool(rounding_bound("float32", np.array(1.0), 10, np.array(5.0)) < 1e-5)
+    True
     """
-    epsilon, tiny = precision(dtype)
-    accumulator = precision("float32")[0] if dtype in HALF_DTYPES else epsilon
+    _, epsilon, tiny = DTYPES[dtype]
+    accumulator = DTYPES["float32"].epsilon if dtype in HALF_DTYPES else epsilon
     bound: NDArray[Any] = (terms + 4) * accumulator * np.abs(magnitude) + epsilon * np.abs(expected) + tiny
     return bound
 
@@ -40,6 +33,11 @@ def first_difference(got: NDArray[Any], expected: NDArray[Any], bound: NDArray[A
 
     Real NaNs and infinities must match. Complex arithmetic has no agreed answer for which
     non-finite number comes out, so any one will do.
+
+    Examples
+    --------
+    >>> first_difference(np.array([np.nan, 2.0]), np.array([np.nan, 2.5]), 0.1)
+    (1,)
     """
     if expected.dtype.kind not in "fc":
         agree = got == expected

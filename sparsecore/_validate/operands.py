@@ -1,4 +1,4 @@
-"""Shape rules that the frontend and the built-in backends both enforce."""
+"""The shapes that each operation's operands must have."""
 
 from __future__ import annotations
 
@@ -6,14 +6,7 @@ from collections.abc import Sequence
 
 from .._contract.aliases import Shape
 from .._contract.errors import ShapeError
-
-
-def dims(shape: Sequence[int]) -> str:
-    return "x".join(str(size) for size in shape)
-
-
-def oriented(shape: Shape, transpose: bool) -> Shape:
-    return (shape[1], shape[0]) if transpose else shape
+from .._contract.shapes import dims, oriented
 
 
 def _described(name: str, shape: Shape, transpose: bool) -> str:
@@ -52,7 +45,8 @@ def check_product(
     transpose_left: bool = False,
     transpose_right: bool = False,
 ) -> None:
-    (rows, inner), (other, columns) = oriented(left, transpose_left), oriented(right, transpose_right)
+    rows, inner = oriented(left, transpose_left)
+    other, columns = oriented(right, transpose_right)
     if inner != other:
         problem = f"their inner sizes, {inner} and {other}, must agree"
     elif pattern is not None and pattern != (rows, columns):
@@ -63,16 +57,3 @@ def check_product(
         f"{op}: {_described('left', left, transpose_left)} and "
         f"{_described('right', right, transpose_right)}, so {problem}."
     )
-
-
-def broadcast(op: str, *shapes: Sequence[int]) -> tuple[int, ...]:
-    """Return the broadcast of the operands' leading axes."""
-    result = [1] * max([len(shape) for shape in shapes])
-    for shape in shapes:
-        for axis in range(-len(shape), 0):
-            if result[axis] == 1:
-                result[axis] = shape[axis]
-            elif shape[axis] != 1 and shape[axis] != result[axis]:
-                listed = " and ".join([str(tuple(shape)) for shape in shapes])
-                raise ShapeError(f"{op}: the leading axes {listed} do not broadcast.")
-    return tuple(result)

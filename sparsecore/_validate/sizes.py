@@ -6,6 +6,9 @@ import sys
 
 from .._contract.errors import SizeError
 
+SMALL_RESULT = 1 << 16
+"""No device lacks room for this many elements, and asking one is slow beside a small product."""
+
 
 @functools.cache
 def host_memory() -> int:
@@ -24,6 +27,14 @@ def format_bytes(count: float) -> str:
 
 
 def require_memory(op: str, what: str, needed: int, available: int, fix: str = "") -> None:
+    """Raise `SizeError` if `what` needs more bytes than the device has. `fix` says what to do instead.
+
+    Examples
+    --------
+    >>> require_memory("sum", "the result", 2048, 1024)
+    Traceback (most recent call last):
+    sparsecore.SizeError: sum: the result needs 2 KiB, but the device has 1 KiB in all.
+    """
     if needed > available:
         raise SizeError(
             f"{op}: {what} needs {format_bytes(needed)}, but the device has "

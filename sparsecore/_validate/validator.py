@@ -1,237 +1,251 @@
-"""`ArgumentChecks`: rule 10 for the built-in backends. It validates and computes nothing."""
+"""`Validator`: the argument checks that the contract asks of a backend."""
 
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Collection
-from functools import cached_property, partial
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sparsecore import BackendError, CsrAddition, CsrData, DeviceError, DTypeError, FormatError, ShapeError
-from sparsecore._contract.aliases import Array, Device, DType, Namespace
-from sparsecore._contract.dtypes import ITEM_SIZES, STANDARD_DTYPES, dtype_table
-from sparsecore._contract.indices import check_choice
-from sparsecore._contract.pickling import by_public_name
-from sparsecore._csr.elementwise import as_scalar
-from sparsecore._dispatch.context import is_array, resolve_device, type_name
-from sparsecore._validate.operands import check_matmul, check_product, check_sampled_matmul, dims
-from sparsecore._validate.sizes import host_memory, require_memory
-from sparsecore._validate.values import default_float, exact_floats
-
-A = TypeVar("A")
-H = TypeVar("H")
+from .._contract.aliases import Array, Device, Shape
+from .._contract.data import CsrData
+from .._contract.dtypes import DTYPES, default_float, dtype_names
+from .._contract.errors import BackendError, DeviceError, DTypeError, FormatError, ShapeError
+from .._contract.protocol import CsrAddition
+from .._contract.shapes import dims
+from .arrays import array_type_of, is_array, resolve_device, type_name
+from .operands import check_matmul, check_product, check_sampled_matmul
+from .options import check_choice
+from .sizes import SMALL_RESULT, host_memory, require_memory
+from .values import as_scalar, exact_floats
 
 
-class ArgumentChecks(ABC, Generic[A, H]):
-    """Each `_check_*` method raises unless the arguments suit the protocol method of that name."""
+class Validator:
+    """Each `csr_*` method takes the arguments of the backend's method of that name, and raises if they are bad.
 
-    name: str
-    xp: Namespace
-    dtypes: Collection[str] = STANDARD_DTYPES
+    Parameters
+    ----------
+    backend
+        Its `name`, `xp`, `dtypes`, `from_host`, `csr_shape` and `csr_nnz` are used.
+    device_of
+        Returns a handle's device.
+    total_memory
+        Returns a device's whole memory in bytes. By default, the host's.
 
-    @abstractmethod
-    def from_host(self, array: NDArray[Any], device: Device, /) -> A:
-        """Return a NumPy array as one of the backend's own. `device=None` is the default device."""
+    Examples
+    --------
+    >>> A = sc.eye(2, backend="scipy")
+    >>> Validator(A.backend, lambda handle: "cpu").csr_matmul(A.handle, A.values, np.ones((3, 1)), False)
+    Traceback (most recent call last):
+    sparsecore.ShapeError: csr_matmul: A is 2x2, so rhs needs 2 rows; got shape (3, 1).
+    """
 
-    @abstractmethod
-    def csr_shape(self, handle: H, /) -> tuple[int, int]: ...
+    def __init__(
+        self,
+        backend: Any,
+        device_of: Callable[[Any], Device],
+        total_memory: Callable[[Device], int] = lambda device: host_memory(),
+    ) -> None:
+        self._backend = backend
+        self._device_of = device_of
+        self._total_memory = total_memory
+        self._array_type = array_type_of(backend)
+        self._names = {dtype: name for dtype, name in dtype_names(backend.xp).items() if name in backend.dtypes}
 
-    @abstractmethod
-    def csr_nnz(self, handle: H, /) -> int: ...
+    # Handles and plans
 
-    @abstractmethod
-    def _device_of(self, handle: H) -> Device: ...
+    def csr_from_data(self, data: CsrData, device: Device) -> Array:
+        """Also return the values of `data` as the backend's array. Integers become its default float."""
+        op, backend = "csr_from_data", self._backend
+        if not isinstance(data, CsrData):
+            raise DTypeError(f"{op}: expected a CsrData; got {type_name(data)}.")
+        device = resolve_device(op, backend, device)
+        integers = data.values.dtype.kind in "biu"
+        if not integers and data.values.dtype.name not in backend.dtypes:
+            raise DTypeError(f"{op}: {self._supported()}; got {data.values.dtype}.")
+        values = backend.from_host(data.values, device)
+        if integers:
+            values = exact_floats(op, backend.xp, values, default_float(backend.xp))
+        self._array(op, "values", values, device, (len(data.indices),))
+        return values
 
-    @property
-    def options(self) -> dict[str, Any]:
-        """The keywords that rebuild this backend. Backends of one class and equal options are equal."""
-        return {}
+    def csr_to_data(self, handle: Any, values: Array) -> None:
+        self._values("csr_to_data", handle, values)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ArgumentChecks) and type(other) is type(self) and other.options == self.options
+    def csr_validate_values(self, handle: Any, values: Array) -> None:
+        self._values("csr_validate_values", handle, values)
 
-    def __hash__(self) -> int:
-        return hash(type(self))
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in self.options.items())})"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        kind = type(self)
-        if kind.__module__.startswith("sparsecore_backends."):
-            return by_public_name(f"sparsecore_backends:{kind.__name__}", **self.options)
-        return partial(kind, **self.options), ()
-
-    def total_memory(self, device: Device, /) -> int:
-        """Return the device's whole memory in bytes: the limit behind `SizeError`."""
-        return host_memory()
-
-    def csr_validate_values(self, handle: H, values: A, /) -> None:
-        self._check_values("csr_validate_values", handle, values)
-
-    def csr_validate_operand(self, handle: H, operand: A, device: Device, shape: tuple[int, ...], /) -> None:
+    def csr_validate_operand(self, handle: Any, operand: Array, device: Device, shape: tuple[int, ...]) -> None:
         op, own = "csr_validate_operand", self._device_of(handle)
-        if device is not None and resolve_device(op, self, device) != own:
+        if device is not None and resolve_device(op, self._backend, device) != own:
             raise DeviceError(f"{op}: expected the handle on {device}; it is on {own}.")
-        self._check_array(op, "the operand", operand, own, tuple(shape))
+        self._array(op, "the operand", operand, own, tuple(shape))
 
-    @cached_property
-    def _array_type(self) -> type[Any]:
-        return type(self.from_host(np.zeros(0, np.float32), None))
+    def csr_transpose_with_permutation(self, handle: Any) -> None:
+        rows = self._backend.csr_shape(handle)[1]
+        available = self._total_memory(self._device_of(handle))
+        require_memory("transpose", f"the indptr of {rows} rows", 8 * (rows + 1), available)
 
-    @cached_property
-    def _dtype_names(self) -> dict[DType, str]:
-        return {dtype: name for dtype, name in dtype_table(self.xp).items() if name in self.dtypes}
+    def csr_add_prepare(self, left: Any, right: Any) -> None:
+        self._one_shape("csr_add_prepare", left, right)
 
-    def _foreign_handle(self, handle: object) -> BackendError:
-        return BackendError(f"Backend {self.name!r} was given a handle that it did not make: {type_name(handle)}.")
+    def csr_product_pattern(self, left: Any, right: Any) -> None:
+        op = "csr_product_pattern"
+        self._one_device(op, left, right)
+        check_product(op, self._backend.csr_shape(left), self._backend.csr_shape(right))
 
-    def _check_array(self, op: str, name: str, array: Array, device: Device, shape: tuple[int, ...] | None) -> None:
+    def addition_plan(self, plan: CsrAddition[Any, Any]) -> None:
+        """Raise unless the parts of a plan fit each other. The numbers in its arrays are not read."""
+        op, xp = "csr_add", self._backend.xp
+        if not isinstance(plan, CsrAddition):
+            raise DTypeError(f"{op}: plan must come from csr_add_prepare; got {type_name(plan)}.")
+        device = self._device_of(plan.output)
+        for side, handle, entries in (
+            ("left", plan.left, plan.left_entries),
+            ("right", plan.right, plan.right_entries),
+        ):
+            self._one_shape(op, handle, plan.output)
+            if (
+                not isinstance(entries, self._array_type)
+                or entries.shape != (self._backend.csr_nnz(handle),)
+                or entries.device != device
+                or entries.dtype not in (xp.int32, xp.int64)
+            ):
+                raise FormatError(f"{op}: the plan's {side}_entries are not those that csr_add_prepare made.")
+
+    # Kernels
+
+    def csr_add(
+        self, plan: CsrAddition[Any, Any], left_values: Array, right_values: Array, alpha: object, beta: object
+    ) -> tuple[complex, complex]:
+        """Also return the coefficients, as Python numbers."""
+        op = "csr_add"
+        self.addition_plan(plan)
+        self._values(op, plan.left, left_values, "left_values")
+        self._values(op, plan.right, right_values, "right_values")
+        self._one_dtype(op, left_values, right_values)
+        return self._coefficient("alpha", alpha, left_values), self._coefficient("beta", beta, left_values)
+
+    def csr_sampled_sparse_matmul(
+        self,
+        pattern: Any,
+        left: Any,
+        left_values: Array,
+        right: Any,
+        right_values: Array,
+        transpose_left: bool,
+        transpose_right: bool,
+    ) -> None:
+        op, shape_of = "csr_sampled_sparse_matmul", self._backend.csr_shape
+        for handle, values, name in ((left, left_values, "left_values"), (right, right_values, "right_values")):
+            self._one_device(op, pattern, handle)
+            self._values(op, handle, values, name)
+        self._one_dtype(op, left_values, right_values)
+        check_product(op, shape_of(left), shape_of(right), shape_of(pattern), transpose_left, transpose_right)
+
+    def csr_matmul(self, handle: Any, values: Array, rhs: Array, transpose: bool) -> None:
+        op, shape = "csr_matmul", self._backend.csr_shape(handle)
+        self._values(op, handle, values)
+        self._array(op, "rhs", rhs, self._device_of(handle), None)
+        self._one_dtype(op, values, rhs)
+        check_matmul(op, shape, rhs.shape, transpose)
+        self._result_fits(op, (shape[1 if transpose else 0], rhs.shape[1]), rhs)
+
+    def csr_sampled_matmul(self, handle: Any, lhs: Array, rhs: Array) -> None:
+        op, device = "csr_sampled_matmul", self._device_of(handle)
+        self._array(op, "lhs", lhs, device, None)
+        self._array(op, "rhs", rhs, device, None)
+        self._one_dtype(op, lhs, rhs)
+        check_sampled_matmul(op, self._backend.csr_shape(handle), lhs.shape, rhs.shape)
+
+    def csr_gather(self, handle: Any, dense: Array) -> None:
+        self._dense("csr_gather", handle, dense)
+
+    def csr_to_dense_backward(self, handle: Any, grad: Array) -> None:
+        self._dense("csr_to_dense_backward", handle, grad)
+
+    def csr_scatter_add(self, handle: Any, values: Array) -> None:
+        self._values("csr_scatter_add", handle, values)
+        self._result_fits("csr_scatter_add", self._backend.csr_shape(handle), values)
+
+    def csr_to_dense(self, handle: Any, values: Array) -> None:
+        self._values("csr_to_dense", handle, values)
+        self._result_fits("csr_to_dense", self._backend.csr_shape(handle), values)
+
+    # Optional kernels
+
+    def csr_extreme_matmul(self, handle: Any, values: Array, rhs: Array, op: str) -> None:
+        check_choice("csr_extreme_matmul", "op", op, ("min", "max"))
+        self.csr_matmul(handle, values, rhs, False)
+        self._real(op, values)
+
+    csr_extreme_entries = csr_extreme_matmul
+
+    def csr_softmax(self, handle: Any, scores: Array) -> None:
+        self._values("csr_softmax", handle, scores)
+        self._real("csr_softmax", scores)
+
+    def csr_softmax_derivative(self, handle: Any, weights: Array, direction: Array) -> None:
+        op = "csr_softmax_derivative"
+        self._values(op, handle, weights, "weights")
+        self._values(op, handle, direction, "direction")
+        self._one_dtype(op, weights, direction)
+        self._real(op, weights)
+
+    # What those are made of
+
+    def _supported(self) -> str:
+        return f"backend {self._backend.name!r} computes in {', '.join(self._backend.dtypes)}"
+
+    def _array(self, op: str, name: str, array: Array, device: Device, shape: tuple[int, ...] | None) -> None:
         """`shape=None` asks for any matrix."""
         if not isinstance(array, self._array_type) or isinstance(array, np.ma.MaskedArray):
-            raise (BackendError if is_array(array) else DTypeError)(
-                f"{op}: on backend {self.name!r}, {name} must be a {self._array_type.__name__}; got {type_name(array)}."
+            error = BackendError if is_array(array) else DTypeError
+            raise error(
+                f"{op}: on backend {self._backend.name!r}, {name} must be a {self._array_type.__name__}; "
+                f"got {type_name(array)}."
             )
-        if array.dtype not in self._dtype_names:
-            raise DTypeError(
-                f"{op}: backend {self.name!r} computes in {', '.join(self.dtypes)}; {name} has dtype {array.dtype}."
-            )
+        if array.dtype not in self._names:
+            raise DTypeError(f"{op}: {self._supported()}; {name} has dtype {array.dtype}.")
         if array.ndim != 2 if shape is None else array.shape != shape:
             wanted = "two axes" if shape is None else f"shape {shape}"
             raise ShapeError(f"{op}: {name} must have {wanted}; got shape {tuple(array.shape)}.")
         if array.device != device:
             raise DeviceError(f"{op}: the handle is on {device} but {name} is on {array.device}.")
 
-    def _check_values(self, op: str, handle: H, values: Array, name: str = "values") -> None:
-        self._check_array(op, name, values, self._device_of(handle), (self.csr_nnz(handle),))
+    def _values(self, op: str, handle: Any, values: Array, name: str = "values") -> None:
+        self._array(op, name, values, self._device_of(handle), (self._backend.csr_nnz(handle),))
 
-    def _check_dense(self, op: str, handle: H, dense: Array) -> None:
-        self._check_array(op, "the dense operand", dense, self._device_of(handle), self.csr_shape(handle))
+    def _dense(self, op: str, handle: Any, dense: Array) -> None:
+        self._array(op, "the dense operand", dense, self._device_of(handle), self._backend.csr_shape(handle))
 
-    def _check_one_dtype(self, op: str, first: Array, second: Array) -> None:
+    def _real(self, op: str, values: Array) -> None:
+        if self._names[values.dtype].startswith("complex"):
+            raise DTypeError(f"{op} needs real numbers, which have an order; got {values.dtype}.")
+
+    def _coefficient(self, name: str, given: object, values: Array) -> complex:
+        number = as_scalar(given)
+        if number is None or (isinstance(number, complex) and not self._names[values.dtype].startswith("complex")):
+            raise DTypeError(f"csr_add: {name} must be a number that {values.dtype} can hold; got {given!r}.")
+        return number
+
+    def _one_dtype(self, op: str, first: Array, second: Array) -> None:
         if first.dtype != second.dtype:
             raise DTypeError(f"{op}: the operands must have one dtype; got {first.dtype} and {second.dtype}.")
 
-    def _check_one_device(self, op: str, first: H, second: H) -> None:
+    def _one_device(self, op: str, first: Any, second: Any) -> None:
         devices = self._device_of(first), self._device_of(second)
         if devices[0] != devices[1]:
             raise DeviceError(f"{op}: the handles are on different devices, {devices[0]} and {devices[1]}.")
 
-    def _check_size(self, op: str, shape: tuple[int, ...], like: Array) -> None:
-        # No device is short of a megabyte, and asking is slow beside a small product.
-        if (size := math.prod(shape)) > 65536:
-            needed = size * ITEM_SIZES[self._dtype_names[like.dtype]]
-            require_memory(op, f"a dense {dims(shape)} result", needed, self.total_memory(like.device))
-
-    def _check_transpose(self, handle: H) -> None:
-        rows = self.csr_shape(handle)[1]
-        available = self.total_memory(self._device_of(handle))
-        require_memory("transpose", f"the indptr of {rows} rows", 8 * (rows + 1), available)
-
-    def _check_matmul(self, handle: H, values: Array, rhs: Array, transpose: bool) -> None:
-        op, shape, device = "csr_matmul", self.csr_shape(handle), self._device_of(handle)
-        self._check_array(op, "values", values, device, (self.csr_nnz(handle),))
-        self._check_array(op, "rhs", rhs, device, None)
-        self._check_one_dtype(op, values, rhs)
-        check_matmul(op, shape, rhs.shape, transpose)
-        self._check_size(op, (shape[1 if transpose else 0], rhs.shape[1]), rhs)
-
-    def _check_sampled_matmul(self, handle: H, lhs: Array, rhs: Array) -> None:
-        op, device = "csr_sampled_matmul", self._device_of(handle)
-        self._check_array(op, "lhs", lhs, device, None)
-        self._check_array(op, "rhs", rhs, device, None)
-        self._check_one_dtype(op, lhs, rhs)
-        check_sampled_matmul(op, self.csr_shape(handle), lhs.shape, rhs.shape)
-
-    def _check_real(self, op: str, values: Array) -> None:
-        if self._dtype_names[values.dtype].startswith("complex"):
-            raise DTypeError(f"{op} needs real numbers, which have an order; got {values.dtype}.")
-
-    def _check_extreme(self, handle: H, values: Array, rhs: Array, op: str) -> None:
-        check_choice("csr_extreme_matmul", "op", op, ("min", "max"))
-        self._check_matmul(handle, values, rhs, False)
-        self._check_real(op, values)
-
-    def _check_softmax(self, handle: H, *arrays: Array) -> None:
-        for array in arrays:
-            self._check_values("csr_softmax", handle, array)
-            self._check_one_dtype("csr_softmax", arrays[0], array)
-        self._check_real("csr_softmax", arrays[0])
-
-    def _check_densify(self, op: str, handle: H, values: Array) -> None:
-        self._check_values(op, handle, values)
-        self._check_size(op, self.csr_shape(handle), values)
-
-    def _check_add_prepare(self, left: H, right: H, op: str = "csr_add_prepare") -> None:
-        self._check_one_device(op, left, right)
-        shapes = self.csr_shape(left), self.csr_shape(right)
+    def _one_shape(self, op: str, first: Any, second: Any) -> None:
+        self._one_device(op, first, second)
+        shapes = self._backend.csr_shape(first), self._backend.csr_shape(second)
         if shapes[0] != shapes[1]:
             raise ShapeError(f"{op}: the patterns must have one shape; got {dims(shapes[0])} and {dims(shapes[1])}.")
 
-    def _check_add(
-        self, plan: CsrAddition[A, H], left_values: Array, right_values: Array, alpha: object, beta: object
-    ) -> tuple[complex, complex]:
-        """Also return the coefficients, as Python numbers."""
-        op = "csr_add"
-        if not isinstance(plan, CsrAddition):
-            raise DTypeError(f"{op}: plan must come from csr_add_prepare; got {type_name(plan)}.")
-        for handle, values, entries, side in (
-            (plan.left, left_values, plan.left_entries, "left"),
-            (plan.right, right_values, plan.right_entries, "right"),
-        ):
-            self._check_add_prepare(handle, plan.output, op)
-            self._check_values(op, handle, values, f"{side}_values")
-            self._check_slots(entries, values, side)
-        self._check_one_dtype(op, left_values, right_values)
-        return self._coefficient("alpha", alpha, left_values), self._coefficient("beta", beta, left_values)
-
-    def _check_slots(self, entries: Array, values: Array, side: str) -> None:
-        if (
-            not isinstance(entries, self._array_type)
-            or (entries.shape, entries.device) != (values.shape, values.device)
-            or entries.dtype not in (self.xp.int32, self.xp.int64)
-        ):
-            raise FormatError(f"csr_add: the plan's {side}_entries are not those that csr_add_prepare made.")
-
-    def _coefficient(self, name: str, given: object, values: Array) -> complex:
-        number = as_scalar(given)
-        if number is None or (
-            isinstance(number, complex) and not self._dtype_names[values.dtype].startswith("complex")
-        ):
-            raise DTypeError(f"csr_add: {name} must be a number that {values.dtype} can hold; got {given!r}.")
-        return number
-
-    def _check_product_pattern(self, left: H, right: H) -> None:
-        self._check_one_device("csr_product_pattern", left, right)
-        check_product("csr_product_pattern", self.csr_shape(left), self.csr_shape(right))
-
-    def _check_sampled_sparse_matmul(
-        self, pattern: H, left: H, left_values: Array, right: H, right_values: Array, *flags: bool
-    ) -> None:
-        op = "csr_sampled_sparse_matmul"
-        for handle, values, name in ((left, left_values, "left_values"), (right, right_values, "right_values")):
-            self._check_one_device(op, pattern, handle)
-            self._check_values(op, handle, values, name)
-        self._check_one_dtype(op, left_values, right_values)
-        check_product(op, self.csr_shape(left), self.csr_shape(right), self.csr_shape(pattern), *flags)
-
-    def _values_of(self, data: CsrData, device: Device) -> A:
-        """Return the values of `data` as the backend's array, in a dtype that it supports."""
-        op = "csr_from_data"
-        if not isinstance(data, CsrData):
-            raise DTypeError(f"{op}: expected a CsrData; got {type_name(data)}.")
-        device = resolve_device(op, self, device)
-        integers = data.values.dtype.kind in "biu"
-        if not integers and data.values.dtype.name not in self.dtypes:
-            raise DTypeError(
-                f"{op}: backend {self.name!r} computes in {', '.join(self.dtypes)}; got {data.values.dtype}."
-            )
-        values = self.from_host(data.values, device)
-        if integers:
-            values = exact_floats(op, self.xp, values, default_float(self.xp))
-        self._check_array(op, "values", values, device, (len(data.indices),))
-        return values
+    def _result_fits(self, op: str, shape: Shape, like: Array) -> None:
+        if (size := math.prod(shape)) > SMALL_RESULT:
+            needed = size * DTYPES[self._names[like.dtype]].item_size
+            require_memory(op, f"a dense {dims(shape)} result", needed, self._total_memory(like.device))

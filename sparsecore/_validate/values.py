@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from .._contract.aliases import Array, DType, Namespace
 from .._contract.errors import DTypeError
 from .._contract.indices import first_true
-
-
-def default_float(xp: Namespace) -> DType:
-    return xp.asarray(0.0).dtype
 
 
 def rounding_error(op: str, integer: int, dtype: DType) -> DTypeError:
@@ -37,3 +37,14 @@ def cast_values(op: str, xp: Namespace, values: Array, dtype: DType) -> Array:
             f"{op}: casting {values.dtype} to {dtype} would drop the imaginary parts. Use a complex dtype."
         )
     return xp.astype(values, dtype)
+
+
+def as_scalar(value: Any) -> complex | None:
+    """Return a Python or NumPy scalar as a Python number, which never widens an array; else None."""
+    if isinstance(value, np.generic):
+        if isinstance(value, np.complexfloating):
+            return complex(value)
+        return float(value) if isinstance(value, np.floating | np.integer | np.bool) else None
+    if isinstance(value, int):
+        return float(value)
+    return value if isinstance(value, float | complex) else None

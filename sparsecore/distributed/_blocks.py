@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import torch
 
-from .._pattern.index_ops import offsets_of
-from .._pattern.remap import Remap
-from .._pattern.structure import Structure, from_indices, index_arrays
+from .._pattern.plans import index_arrays
+from .._pattern.remap import Remap, kept
+from .._pattern.structure import Structure
 
 
 class Blocks(NamedTuple):
@@ -24,15 +24,11 @@ class Blocks(NamedTuple):
     """How many of those each rank holds."""
 
 
-def _block(local: Structure, keep: torch.Tensor, columns: torch.Tensor, width: int) -> Remap:
-    indptr = offsets_of(local.context.xp, keep)[local.cached(index_arrays)[0]]
-    return Remap(from_indices(local.context, indptr, columns, (local.shape[0], width)), local.nnz, keep.nonzero()[:, 0])
-
-
 def split(local: Structure, column_counts: Sequence[int], rank: int) -> Blocks:
-    columns, bounds = local.cached(index_arrays)[1].long(), [0, *accumulate(column_counts)]
+    columns = local.cached(index_arrays)[1].long()
+    bounds = [0, *accumulate(column_counts)]
     own = (columns >= bounds[rank]) & (columns < bounds[rank + 1])
     wanted, places = torch.unique(columns[~own], return_inverse=True)
     counts = torch.searchsorted(wanted, torch.tensor(bounds, device=wanted.device)).diff().tolist()
-    inner = _block(local, own, columns[own] - bounds[rank], column_counts[rank])
-    return Blocks(inner, _block(local, ~own, places, len(wanted)), wanted, counts)
+    inner = kept(local, own, columns[own] - bounds[rank], column_counts[rank])
+    return Blocks(inner, kept(local, ~own, places, len(wanted)), wanted, counts)

@@ -9,7 +9,8 @@ import numpy as np
 
 from .._contract.errors import FormatError, OptionError
 from .._contract.indices import host_array, signed_indices
-from .._dispatch.context import context_for, is_array
+from .._dispatch.context import context_for
+from .._validate.arrays import is_array
 
 
 def balanced_rows(indptr: Any, parts: int) -> list[int]:

@@ -11,10 +11,11 @@ import torch.distributed as dist
 from torch import Tensor
 
 from .._contract.errors import BackendError, DTypeError, ShapeError
-from .._csr import products as _products
+from .._contract.shapes import dims
+from .._csr import products
 from .._csr.tensor import CsrTensor
 from .._pattern.remap import Remap
-from .._validate.operands import dims
+from .._primitives.movement import remapped
 from . import _consensus
 from ._blocks import split
 from ._exchange import Exchange
@@ -77,7 +78,7 @@ class ShardedCsrTensor:
         """Return this matrix with other values for this rank's entries. It keeps the plan, and is not collective."""
         twin = copy.copy(self)
         twin._local = self._local.with_values(values)
-        twin._local._require_matrix("with_values", "A sharded matrix has no leading axes.")
+        twin._local._one_matrix("with_values", "A sharded matrix has no leading axes.")
         return twin
 
     def matmul(self, x_local: Tensor) -> Tensor:
@@ -101,12 +102,14 @@ class ShardedCsrTensor:
         return product[:, 0] if y_local.ndim == 1 else product
 
     def _product(self, block: Remap, dense: Tensor, transpose: bool) -> Tensor:
-        product: Tensor = _products.matmul("matmul", *block.apply(self._local.values), dense, transpose)
+        product: Tensor = products.matmul("matmul", *remapped(block, self._local.values), dense, transpose)
         return product
 
     def _as_matrix(self, op: str, dense: Any, transpose: bool) -> Tensor:
         inner = self._inner.structure
-        dense, rows = inner.context.operand(op, "the operand", dense, inner.device), inner.shape[0 if transpose else 1]
+        self._local._structure.check_still_fit(self._local.values)
+        dense = inner.context.operand(op, "the operand", dense, inner.device)
+        rows = inner.shape[0 if transpose else 1]
         if dense.layout != torch.strided:
             raise DTypeError(f"{op}: the operand must be dense; got layout {dense.layout}.")
         if dense.ndim not in (1, 2) or len(dense) != rows:
@@ -114,7 +117,7 @@ class ShardedCsrTensor:
                 f"{op}: this rank holds {rows} rows of the operand, so it must be a matrix or a vector of that "
                 f"many; got shape {tuple(dense.shape)}."
             )
-        matrix: Tensor = _products.dense_operands(op, inner, self._local.values, dense, transpose)[1]
+        matrix: Tensor = products.in_one_dtype(op, inner, self._local.values, dense)[1]
         return matrix
 
     def _operand(self, op: str, dense: Any, transpose: bool) -> tuple[Tensor, int]:

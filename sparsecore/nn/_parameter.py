@@ -8,6 +8,7 @@ import torch
 
 from .._contract.errors import BackendError, FormatError
 from .._csr.tensor import CsrTensor, parts_of
+from .._pattern.plans import has_pattern_of
 
 _PATTERN_KEYS = ("indptr", "indices", "shape")
 
@@ -30,6 +31,7 @@ class CsrParameter(torch.nn.Module):
 
     Examples
     --------
+    >>> import torch
     >>> weight = CsrParameter(sc.eye(2, backend="torch"))
     >>> (weight() @ torch.tensor([3.0, 4.0])).sum().backward()
     >>> weight.values.grad
@@ -77,7 +79,7 @@ class CsrParameter(torch.nn.Module):
             new = CsrTensor.from_csr(indptr, indices, values, shape.tolist(), backend=old.backend, device=old.device)
         except FormatError as error:
             raise FormatError(f"load_state_dict: {prefix}*: {error}") from None
-        if not old._structure.has_pattern_of(new.handle):
+        if not has_pattern_of(old._structure, new.handle):
             self._pattern = _pattern_of(new)
         if values.shape != self.values.shape:
             # The same Parameter, so that an optimiser that holds it goes on training it.

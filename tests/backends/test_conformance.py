@@ -2,6 +2,7 @@
 
 from bare_backend import Bare
 from portable_torch import PortableTorch
+from viewed_backend import Viewed
 
 import sparsecore as sc
 from sparsecore_conformance import ConformanceSuite
@@ -23,6 +24,10 @@ class TestScipy(ConformanceSuite):
 
 class TestExample(ConformanceSuite):
     backend = sc.get_backend("example")
+
+
+class TestCpuOps(ConformanceSuite):
+    backend = Viewed()
 
 
 class TestTorch(ConformanceSuite):

@@ -153,6 +153,7 @@ def test_threaded_aggregation_matches_the_generic_version(width):
     a, x = random_tensor(0, (900, 700), 40_000, "float32"), whole_numbers(rng, (700, width), "float32")
     assert_same(a.matmul(x, reduce="max"), a.to_backend("scipy").matmul(x, reduce="max"))
     np.testing.assert_allclose(a.softmax().values, a.to_backend("scipy").softmax().values, rtol=1e-5)
+    assert_same(a.matmul(x, reduce="max"), np.maximum.reduceat(a.values[:, None] * x[a.indices], a.indptr[:-1]))
 
 
 @pytest.mark.parametrize(

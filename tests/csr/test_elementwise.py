@@ -67,6 +67,8 @@ def test_mul_nnz_in_each_layout():
     for layout in (None, "csr", "coo"):
         assert_same(a.mul_nnz(v, layout).values, a.values * v)
     assert_same(a.mul_nnz(v, layout="csc").T.values, a.T.values * v)
+    places = np.argsort(np.argsort(a.indices, kind="stable"))
+    assert_same(a.mul_nnz(v, layout="csc").values, a.values * v[places])
 
 
 @given(st.data(), shapes, st.integers(-7, 7))

@@ -37,6 +37,8 @@ def test_an_ellipsis_fills_the_other_axis():
     a = random_tensor(0, (4, 5), 12)
     assert_same(a[..., 1:], a[:, 1:])
     assert_same(a[2, ...], a[2])
+    assert_same(summed(a[..., 1:]), summed(a)[:, 1:])
+    assert_same(summed(a[2, ...]), summed(a)[2:3])
 
 
 def test_a_very_wide_matrix_can_be_indexed():

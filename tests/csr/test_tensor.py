@@ -84,6 +84,7 @@ def test_a_product_can_be_refilled():
     a = random_tensor(3, (6, 6), 15)
     tripled = a.with_values(3 * a.values)
     assert_same((a @ a).sampled_sparse_matmul(tripled, a), tripled @ a)
+    assert_same(summed((a @ a).sampled_sparse_matmul(tripled, a)), 3 * summed(a) @ summed(a))
 
 
 def test_a_plan_matches_equal_patterns_built_apart():

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import wrong_backends
-from support import assert_same, random_tensor
+from support import assert_same, random_tensor, summed
 
 import sparsecore as sc
+from sparsecore_backends import NumpyBackend, ScipyBackend
 from sparsecore_conformance._suite import first_failure, items_for
 
 
@@ -43,6 +44,126 @@ def test_results_are_the_wrapped_backends_own():
     a, b = (random_tensor(0, (5, 5), 12, backend=sc.checked("numpy")) for _ in range(2))
     plain = random_tensor(0, (5, 5), 12)
     assert_same(a @ b + a.T, plain @ plain + plain.T)
+    assert_same(summed(a @ b + a.T), summed(plain) @ summed(plain) + summed(plain).T)
+
+    class OneUlpHigh(ScipyBackend):
+        def csr_matmul(self, *arguments):
+            return np.nextafter(super().csr_matmul(*arguments), np.inf)
+
+    # The reference gives 3 exactly, so only the wrapped backend's own result can be the next number.
+    product = sc.CsrTensor.from_dense([[1.0, 2.0]], backend=sc.checked(OneUlpHigh())) @ np.ones(2)
+    assert product.tolist() == [3 + 2.0**-51]
+
+
+def sevens(like):
+    return np.full_like(like, 7)
+
+
+class PlainProductOfSevens(NumpyBackend):
+    def csr_plain_matmul(self, handle, values, rhs, /):
+        return sevens(super().csr_plain_matmul(handle, values, rhs))
+
+
+class PlainSumOfSevens(NumpyBackend):
+    def csr_plain_add(self, *arguments):
+        handle, values = super().csr_plain_add(*arguments)
+        return handle, sevens(values)
+
+
+class PlainSumOnTheLeftPattern(ScipyBackend):
+    def csr_plain_add(self, left, left_values, right, right_values, alpha, beta, /):
+        return left, left_values
+
+
+class Batches(ScipyBackend):
+    def csr_batched(self, method, /, *arguments):
+        handle, values, rhs, transpose = arguments
+        return np.stack([self.csr_matmul(handle, *pair, transpose) for pair in zip(values, rhs, strict=True)])
+
+
+class BatchOfSevens(Batches):
+    def csr_batched(self, *arguments):
+        return sevens(super().csr_batched(*arguments))
+
+
+class BatchWrongInItsLastMatrix(Batches):
+    def csr_batched(self, *arguments):
+        results = super().csr_batched(*arguments)
+        results[-1] = 7
+        return results
+
+
+class TrustedSevens(ScipyBackend):
+    def trusted_kernel(self, method, /):
+        right = super().trusted_kernel(method)
+        return (lambda *arguments: sevens(right(*arguments))) if method == "csr_gather" else right
+
+
+class SoftmaxOfSevens(ScipyBackend):
+    def csr_softmax(self, handle, scores, /):
+        return sevens(scores)
+
+
+class TakeOfSevens(ScipyBackend):
+    def take_entries(self, values, index, /):
+        return sevens(values[index])
+
+
+class AllInRowZero(ScipyBackend):
+    def csr_entry_rows(self, handle, /):
+        return 0 * super().csr_entry_rows(handle)
+
+
+class NeverCanonical(ScipyBackend):
+    def csr_is_canonical(self, handle, /):
+        return False
+
+
+class MergesIntoOneSlot(ScipyBackend):
+    def csr_merged(self, handle, /):
+        merged, slots = super().csr_merged(handle)
+        return merged, 0 * slots
+
+
+class SortsNothing(ScipyBackend):
+    def csr_sort_coordinates(self, rows, columns, shape, /):
+        handle, order, slots = super().csr_sort_coordinates(rows, columns, shape)
+        return handle, np.sort(order), slots
+
+
+def batch_product(a):
+    return a.with_values(np.stack([a.values, -a.values, a.values])) @ np.ones((2, 2))
+
+
+@pytest.mark.parametrize(
+    ("kind", "workload", "message"),
+    [
+        (PlainProductOfSevens, lambda a: a @ np.ones(2), "csr_plain_matmul.* is 7.0, not 3.0"),
+        (PlainProductOfSevens, lambda a: a @ np.ones((2, 3)), "csr_plain_matmul.* is 7.0, not 3.0"),
+        (PlainSumOfSevens, lambda a: a + a, "csr_plain_add.* is 7.0, not 2.0"),
+        (PlainSumOnTheLeftPattern, lambda a: a + a.T, "csr_plain_add.*indptr"),
+        (BatchOfSevens, batch_product, r"csr_batched for csr_matmul.*matrix \[0\].* is 7.0"),
+        (BatchWrongInItsLastMatrix, batch_product, r"csr_batched for csr_matmul.*matrix \[2\].* is 7.0"),
+        (TrustedSevens, lambda a: a.gather(np.ones((2, 2))), "csr_gather.* is 7.0"),
+        (SoftmaxOfSevens, lambda a: a.softmax(0), "csr_softmax.* is 7.0"),
+        (TakeOfSevens, lambda a: a.T, "take_entries.* is 7.0"),
+        (AllInRowZero, lambda a: a.sum(1), "csr_entry_rows"),
+        (NeverCanonical, lambda a: a.is_canonical, "csr_is_canonical"),
+        (MergesIntoOneSlot, lambda a: a[:, ::-1].coalesce(), "csr_merged"),
+        (SortsNothing, lambda a: a.from_coo([1, 0], [0, 0], None, (2, 2), backend=a.backend), "csr_sort_coordinates"),
+    ],
+)
+def test_every_optional_route_is_compared(kind, workload, message):
+    a = sc.CsrTensor.from_dense([[1.0, 2.0], [0.0, 4.0]], backend=sc.checked(kind()))
+    with pytest.raises(sc.BackendError, match=message):
+        workload(a)
+
+
+def test_a_right_batch_and_right_shortcuts_pass():
+    dense = np.array([[1.0, 2.0], [0.0, 4.0]])
+    assert batch_product(sc.CsrTensor.from_dense(dense, backend=sc.checked(Batches())))[:, 1, 0].tolist() == [4, -4, 4]
+    a = sc.CsrTensor.from_dense(dense, backend=sc.checked("numpy"))
+    assert_same((a - a.T) @ np.ones(2), np.array([2.0, -2.0]))
 
 
 def test_what_the_contract_leaves_open_is_no_disagreement():

@@ -83,4 +83,4 @@ class WideIndices(EmulatedArrays):
         return kernels
 
 
-native, wide = EmulatedArrays(kernels="native"), WideIndices(kernels="native")
+native = EmulatedArrays(kernels="native")

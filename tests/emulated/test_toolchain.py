@@ -92,7 +92,10 @@ def test_a_missing_package_is_told_from_a_missing_driver():
 
 
 def test_the_torch_routes_do_not_load_cupy():
-    script = "import sys, sparsecore_backends._torch.backend, sparsecore_backends._kernels.cuda.gpu; print('cupy' in sys.modules)"
+    script = """
+        import sys, sparsecore_backends._torch.backend, sparsecore_backends._kernels.cuda.gpu
+        print("cupy" in sys.modules)
+    """
     assert run_python(script) == "False"
 
 

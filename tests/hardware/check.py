@@ -13,9 +13,10 @@ import sys
 import time
 from pathlib import Path
 
+import routes
+
 ROOT = Path(__file__).resolve().parents[2]
 SECONDS = 470
-ROUTES = ["cupy_cusparse", "cupy_native", "torch_cusparse", "torch_native"]
 PROBE = (
     "import torch, sparsecore as sc; sc.get_backend('cupy'); "
     "print(f'{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}, torch {torch.__version__}')"
@@ -25,7 +26,7 @@ PROBE = (
 def parts(out):
     workers = ["-n", str(min(8, os.cpu_count()))] if importlib.util.find_spec("xdist") else []
     python, found = sys.executable, {}
-    for route in ROUTES:
+    for route in routes.NAMES:
         options = ["--device", "cuda:0", "--report", out / f"conformance-{route}.json", *workers]
         found[route] = [python, "-m", "sparsecore_conformance", f"hardware.routes:{route}", *options]
     found["behaviour"] = [
@@ -39,14 +40,7 @@ def parts(out):
         *workers,
     ]
     for tool in ("memcheck", "synccheck", "initcheck"):
-        workout = [
-            python,
-            "tests/helpers/gpu_workout.py",
-            "hardware.routes:torch_native",
-            "cuda:0",
-            "bfloat16",
-            "float32",
-        ]
+        workout = [python, "tests/helpers/gpu_workout.py", "hardware.routes:torch_native", "cuda:0"]
         found[tool] = [
             "compute-sanitizer",
             "--tool",
@@ -54,7 +48,7 @@ def parts(out):
             "--error-exitcode=1",
             "--report-api-errors=no",
             *workout,
-            "complex128",
+            *("bfloat16", "float32", "complex128"),
         ]
     found["benchmark"] = [python, "-m", "benchmarks.gpu", "--json", out / "benchmark.json"]
     return found

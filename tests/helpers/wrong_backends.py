@@ -183,7 +183,7 @@ def conjugates_when_both_are_flagged(self, right, p, a, x, b, y, *flags):
 
 @wrong("csr_sampled_sparse_matmul", 2)
 def serves_one_duplicate(self, right, p, *arguments):
-    return p.pattern.kernels.hide_shadowed(p.pattern, right(p, *arguments))
+    return p.kernels.hide_shadowed(p.pattern, right(p, *arguments))
 
 
 @wrong("csr_sampled_sparse_matmul", 4)

@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import assert_same, random_tensor
+from support import assert_same, random_tensor, summed
 
 
 def work(a):
@@ -41,3 +41,16 @@ def test_released_plans_are_built_again(backend):
     assert a.plan_nbytes == 0
     for got, expected in zip(work(a), before, strict=True):
         assert_same(got, expected)
+    assert_same(work(a)[0], summed(a).sum(0) + summed(a).sum(1))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "scipy", "torch"])
+def test_the_frontend_keeps_no_twin_of_a_backends_plan(backend):
+    a = random_tensor(0, (50, 50), 20_000, backend=backend)
+    x = a.backend.from_host(np.ones(50), None)
+    a.transpose_matmul(x), a.T, a.sum(1), a.to_coo(), a.is_canonical
+    # The rows, the permutation and the transpose's columns, at 4 bytes each.
+    assert a.plan_nbytes / a.nnz == pytest.approx(12, abs=0.1)
+    a.to_dense(), a.coalesce()
+    # One slot for each entry, which are visible, and the 2,500 cells.
+    assert a.plan_nbytes / a.nnz == pytest.approx(12 + 4 + 1 + 0.5, abs=0.1)

@@ -1,6 +1,7 @@
 """Properties of the source tree."""
 
 import ast
+import pkgutil
 import re
 import subprocess
 import sys
@@ -18,23 +19,39 @@ FORBIDDEN = {
     "sparsecore_backends": {"sparsecore_conformance", "pytest"},
     "sparsecore_conformance": {"sparsecore_backends", "numba", "torch", "cupy"},
 }
-OPT_IN = {("nn.py", "torch"), ("distributed", "torch")}
+OPT_IN = {("nn", "torch"), ("distributed", "torch")}
 
 
 def imported_by(path):
+    """Yield the dotted name of everything that a file imports from outside its own package."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.level == 0:
-            yield node.module.partition(".")[0]
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def imports_of(package):
+    paths = list(PACKAGES[package].rglob("*.py"))
+    assert paths
+    return {(path.relative_to(PACKAGES[package]).parts[0], name) for path in paths for name in imported_by(path)}
 
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_imports_run_one_way(package):
-    paths = list(PACKAGES[package].rglob("*.py"))
-    assert paths
-    found = {(path.relative_to(PACKAGES[package]).parts[0], name) for path in paths for name in imported_by(path)}
+    found = {(module, name.partition(".")[0]) for module, name in imports_of(package)}
     assert {(module, name) for module, name in found if name in FORBIDDEN[package]} <= OPT_IN
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_no_package_imports_a_private_name_of_another(package):
+    others = {name for _, name in imports_of(package) if name.partition(".")[0] in PACKAGES.keys() - {package}}
+    assert {name for name in others if "._" in name} == set()
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_the_top_of_a_package_stays_small(package):
+    assert len(list(pkgutil.iter_modules([str(PACKAGES[package])]))) <= 14
 
 
 def test_mypy_infers_the_array_type_from_the_backend():

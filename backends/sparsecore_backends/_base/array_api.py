@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,18 +12,27 @@ from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
 from sparsecore import CsrAddition, CsrData
-from sparsecore._contract.aliases import Array, Device, Shape
-from sparsecore._dispatch.context import resolve_device
-from sparsecore._validate.values import default_float
+from sparsecore.toolkit import Array, Device, Shape, resolve_device
 
-from .._kernels.pattern import CsrHandle, Pattern, arrays_in
-from .._kernels.portable.kernels import Kernels, Matrix, Summand
-from .identity import ArgumentChecks
+from .._kernels.pattern import Pattern, arrays_in
+from .._kernels.portable.kernels import Kernels
+from .handle import CsrHandle
+from .identity import BackendBase
+from .unchecked import Unchecked
 
 A = TypeVar("A", default=Any)
+F = TypeVar("F", bound=Callable[..., Any])
+
+_FRONTS: set[object] = set()
 
 
-class ArrayApiOps(ArgumentChecks[A, CsrHandle]):
+def fronts_kernel(method: F) -> F:
+    """Mark a method that only guards its namesake in `Unchecked`, so that the frontend may go round it."""
+    _FRONTS.add(method)
+    return method
+
+
+class ArrayApiOps(BackendBase[A, CsrHandle]):
     """A backend for any array library that follows the array API.
 
     A subclass gives `name`, `xp`, `from_host`, `to_host` and `scatter_reduce`, and may override any
@@ -48,6 +57,9 @@ class ArrayApiOps(ArgumentChecks[A, CsrHandle]):
     array([3.])
     """
 
+    _kernel_names: Collection[str] = ()
+    """Primitives that some device has a kernel for, though the class may have no method."""
+
     @abstractmethod
     def to_host(self, array: A, /) -> NDArray[Any]:
         """Return one of the backend's arrays as a NumPy array. bfloat16 becomes float32."""
@@ -62,6 +74,30 @@ class ArrayApiOps(ArgumentChecks[A, CsrHandle]):
 
     def _kernels_on(self, device: Device) -> Kernels:
         return self._portable_kernels
+
+    @cached_property
+    def _unchecked(self) -> Unchecked:
+        return Unchecked(self._validator, self._kernels_on)
+
+    def trusted_kernel(self, method: str, /) -> Callable[..., Any] | None:
+        """Return a method without its checks, unless it is overridden. See `sparsecore.extensions.TrustedKernels`."""
+        if hasattr(self, method):
+            if getattr(getattr(self, method), "__func__", None) not in _FRONTS:
+                return None
+        elif method.removeprefix("csr_") not in self._kernel_names:
+            return None
+        unchecked = self._unchecked.named(method)
+
+        def run(*args: Any) -> Any:
+            # A profiler or a mock may have taken the method's place since.
+            public = getattr(self, method, None)
+            if public is None or getattr(public, "__func__", None) in _FRONTS:
+                return unchecked(*args)
+            return public(*args)
+
+        return run
+
+    # Handles
 
     def _pattern(self, handle: CsrHandle) -> Pattern:
         if type(handle) is not CsrHandle or (handle.owner is not self and handle.owner != self):
@@ -85,34 +121,29 @@ class ArrayApiOps(ArgumentChecks[A, CsrHandle]):
         kernels = self._kernels_on(indptr.device)
         pattern = kernels.pattern(kernels.enter(indptr), kernels.enter(indices), shape, copy=True)
         kernels.settle()
-        return CsrHandle(self, pattern, indptr.device, values)
+        return CsrHandle(self, kernels, pattern, indptr.device, values)
 
     def csr_sort_coordinates(self, rows: A, columns: A, shape: Shape, /) -> tuple[CsrHandle, A, A | None]:
         like: Array = rows
         kernels = self._kernels_on(like.device)
-        indptr, indices, order, slots = kernels.merge_coordinates(kernels.view(rows), kernels.view(columns), shape)
-        handle = CsrHandle(self, kernels.canonical_pattern(indptr, indices, shape), like.device)
-        result = handle, kernels.share(order), None if slots is None else kernels.share(slots)
+        indptr, indices, order, slots = kernels.sort_coordinates(kernels.view(rows), kernels.view(columns), shape)
+        handle = CsrHandle(self, kernels, kernels.canonical_pattern(indptr, indices, shape), like.device)
         kernels.settle()
-        return result
+        # The handle keeps neither array, so they need no copies.
+        return handle, kernels.lend(order), None if slots is None else kernels.lend(slots)
 
+    @fronts_kernel
     def csr_indices(self, handle: CsrHandle, /) -> tuple[A, A]:
         pattern = self._pattern(handle)
-        return pattern.kernels.share(pattern.indptr), pattern.kernels.share(pattern.indices)
-
-    def csr_held_arrays(self, handle: CsrHandle, /) -> Iterator[Array]:
-        return arrays_in(self._pattern(handle))
-
-    def csr_release_plans(self, handle: CsrHandle, /) -> None:
-        self._pattern(handle).plans.clear()
+        return handle.kernels.share(pattern.indptr), handle.kernels.share(pattern.indices)
 
     def csr_from_data(self, data: CsrData, device: Device, /) -> CsrHandle:
-        values = self._values_of(data, device)
+        values = self._validator.csr_from_data(data, device)
         indptr, indices = (self.from_host(array - data.index_base, device) for array in (data.indptr, data.indices))
         return self._new_handle(indptr, indices, data.shape, values)
 
     def csr_to_data(self, handle: CsrHandle, values: A, /) -> CsrData:
-        self._check_values("csr_to_data", handle, values)
+        self._validator.csr_to_data(handle, values)
         indptr, indices = map(self.to_host, self.csr_indices(handle))
         return CsrData(indptr, indices, self.to_host(values).copy(), handle.pattern.shape)
 
@@ -127,41 +158,59 @@ class ArrayApiOps(ArgumentChecks[A, CsrHandle]):
     def csr_values(self, handle: CsrHandle, /) -> A:
         pattern, values = self._pattern(handle), handle.values
         if values is None:
-            values = self.xp.zeros(pattern.nnz, dtype=default_float(self.xp), device=handle.device)
+            values = self.xp.zeros(pattern.nnz, dtype=self.xp.asarray(0.0).dtype, device=handle.device)
         for permutation in handle.permutations:
-            values = self.xp.take(values, pattern.kernels.share(permutation))
+            values = self.xp.take(values, handle.kernels.share(permutation))
         result: A = values
         return result
 
+    # Plans
+
+    def csr_entry_rows(self, handle: CsrHandle, /) -> A:
+        pattern = self._pattern(handle)
+        rows: A = handle.kernels.lend(pattern.plan(handle.kernels.entry_rows))
+        return rows
+
+    def csr_is_canonical(self, handle: CsrHandle, /) -> bool:
+        return self._pattern(handle).plan(handle.kernels.is_canonical)
+
+    def csr_merged(self, handle: CsrHandle, /) -> tuple[CsrHandle, A]:
+        pattern, slots = self._pattern(handle).plan(handle.kernels.merged)
+        return handle.sibling(pattern), handle.kernels.lend(slots)
+
+    def csr_held_arrays(self, handle: CsrHandle, /) -> Iterator[Array]:
+        return arrays_in(self._pattern(handle))
+
+    def csr_release_plans(self, handle: CsrHandle, /) -> None:
+        self._pattern(handle).plans.clear()
+
+    @fronts_kernel
     def csr_transpose_with_permutation(self, handle: CsrHandle, /) -> tuple[CsrHandle, A]:
-        self._check_transpose(handle)
-        kernels = handle.pattern.kernels
-        pattern, permutation = handle.pattern.plan(kernels.transposed)
-        permutations = () if handle.values is None else (*handle.permutations, permutation)
-        return CsrHandle(self, pattern, handle.device, handle.values, permutations), kernels.share(permutation)
+        transposed, permutation = self._unchecked.csr_transpose_with_permutation(handle)
+        return transposed, handle.kernels.share(handle.kernels.view(permutation))
 
     def csr_add_prepare(self, left: CsrHandle, right: CsrHandle, /) -> CsrAddition[A, CsrHandle]:
-        self._check_add_prepare(left, right)
-        kernels = left.pattern.kernels
-        union, left_entries, right_entries = kernels.union(left.pattern, right.pattern)
-        output = CsrHandle(self, union, left.device)
-        plan = CsrAddition(left, right, output, kernels.share(left_entries), kernels.share(right_entries))
+        self._validator.csr_add_prepare(left, right)
+        kernels = left.kernels
+        union, left_entries, right_entries = kernels.add_prepare(left.pattern, right.pattern)
+        plan = CsrAddition(left, right, left.sibling(union), kernels.share(left_entries), kernels.share(right_entries))
         kernels.settle()
         return plan
 
+    def csr_product_pattern(self, left: CsrHandle, right: CsrHandle, /) -> CsrHandle:
+        self._validator.csr_product_pattern(left, right)
+        return left.sibling(left.kernels.product_pattern(left.pattern, right.pattern))
+
+    # Kernels
+
+    @fronts_kernel
     def csr_add(
         self, plan: CsrAddition[A, CsrHandle], left_values: A, right_values: A, alpha: complex, beta: complex, /
     ) -> A:
-        alpha, beta = self._check_add(plan, left_values, right_values, alpha, beta)
-        kernels = plan.output.pattern.kernels
-        left = Summand(plan.left.pattern, kernels.enter(plan.left_entries), kernels.enter(left_values), alpha)
-        right = Summand(plan.right.pattern, kernels.enter(plan.right_entries), kernels.enter(right_values), beta)
-        return kernels.leave(kernels.add(plan.output.pattern, left, right), left_values)
+        alpha, beta = self._validator.csr_add(plan, left_values, right_values, alpha, beta)
+        return self._unchecked.csr_add(plan, left_values, right_values, alpha, beta)
 
-    def csr_product_pattern(self, left: CsrHandle, right: CsrHandle, /) -> CsrHandle:
-        self._check_product_pattern(left, right)
-        return CsrHandle(self, left.pattern.kernels.product_pattern(left.pattern, right.pattern), left.device)
-
+    @fronts_kernel
     def csr_sampled_sparse_matmul(
         self,
         pattern: CsrHandle,
@@ -173,48 +222,36 @@ class ArrayApiOps(ArgumentChecks[A, CsrHandle]):
         transpose_right: bool,
         /,
     ) -> A:
-        self._check_sampled_sparse_matmul(
-            pattern, left, left_values, right, right_values, transpose_left, transpose_right
-        )
-        kernels = pattern.pattern.kernels
-        operands = (
-            Matrix(left.pattern, kernels.enter(left_values)),
-            Matrix(right.pattern, kernels.enter(right_values)),
-        )
-        return kernels.leave(
-            kernels.masked_product(pattern.pattern, *operands, transpose_left, transpose_right), left_values
-        )
+        arguments = pattern, left, left_values, right, right_values, transpose_left, transpose_right
+        self._validator.csr_sampled_sparse_matmul(*arguments)
+        return self._unchecked.csr_sampled_sparse_matmul(*arguments)
 
+    @fronts_kernel
     def csr_matmul(self, handle: CsrHandle, values: A, rhs: A, transpose: bool, /) -> A:
-        self._check_matmul(handle, values, rhs, transpose)
-        kernels = handle.pattern.kernels
-        return kernels.leave(kernels.matmul(handle.pattern, kernels.enter(values), kernels.view(rhs), transpose), rhs)
+        self._validator.csr_matmul(handle, values, rhs, transpose)
+        return self._unchecked.csr_matmul(handle, values, rhs, transpose)
 
+    @fronts_kernel
     def csr_sampled_matmul(self, handle: CsrHandle, lhs: A, rhs: A, /) -> A:
-        self._check_sampled_matmul(handle, lhs, rhs)
-        kernels = handle.pattern.kernels
-        rhs_t = self.xp.matrix_transpose(rhs)
-        return kernels.leave(kernels.sampled_matmul(handle.pattern, kernels.enter(lhs), kernels.view(rhs_t)), lhs)
+        self._validator.csr_sampled_matmul(handle, lhs, rhs)
+        return self._unchecked.csr_sampled_matmul(handle, lhs, rhs)
 
+    @fronts_kernel
     def csr_gather(self, handle: CsrHandle, dense: A, /) -> A:
-        self._check_dense("csr_gather", handle, dense)
-        kernels = handle.pattern.kernels
-        return kernels.leave(kernels.gather(handle.pattern, kernels.view(dense)), dense)
+        self._validator.csr_gather(handle, dense)
+        return self._unchecked.csr_gather(handle, dense)
 
+    @fronts_kernel
     def csr_scatter_add(self, handle: CsrHandle, values: A, /) -> A:
-        self._check_densify("csr_scatter_add", handle, values)
-        kernels = handle.pattern.kernels
-        return kernels.leave(kernels.scatter_add(handle.pattern, kernels.enter(values)), values)
+        self._validator.csr_scatter_add(handle, values)
+        return self._unchecked.csr_scatter_add(handle, values)
 
+    @fronts_kernel
     def csr_to_dense(self, handle: CsrHandle, values: A, /) -> A:
-        self._check_densify("csr_to_dense", handle, values)
-        kernels = handle.pattern.kernels
-        visible = kernels.hide_shadowed(handle.pattern, kernels.enter(values))
-        return kernels.leave(kernels.scatter_add(handle.pattern, visible), values)
+        self._validator.csr_to_dense(handle, values)
+        return self._unchecked.csr_to_dense(handle, values)
 
+    @fronts_kernel
     def csr_to_dense_backward(self, handle: CsrHandle, grad: A, /) -> A:
-        self._check_dense("csr_to_dense_backward", handle, grad)
-        kernels = handle.pattern.kernels
-        return kernels.leave(
-            kernels.hide_shadowed(handle.pattern, kernels.gather(handle.pattern, kernels.view(grad))), grad
-        )
+        self._validator.csr_to_dense_backward(handle, grad)
+        return self._unchecked.csr_to_dense_backward(handle, grad)

@@ -1,46 +1,38 @@
-"""The optional kernels of `sparsecore.extensions`, for the backends that have tuned kernels."""
+"""`OptionalOps`: the optional kernels of `sparsecore.extensions`, for the backends that have tuned ones."""
 
 from __future__ import annotations
 
 from typing import Any, Literal, TypeVar
 
-from .._kernels.pattern import CsrHandle
-from .._kernels.portable.kernels import Kernels
-from .array_api import ArrayApiOps
+from .array_api import ArrayApiOps, fronts_kernel
+from .handle import CsrHandle
 
 A = TypeVar("A")
 
 
-def _offered(kernels: Kernels, result: Any, like: Any) -> Any:
-    return result if result is NotImplemented else kernels.leave(result, like)
-
-
 class OptionalOps(ArrayApiOps[A]):
-    """Where the device's kernels have no version of their own, each method leaves the work to the generic one."""
+    """Where the device has no kernel of its own, each method returns `NotImplemented`, to get the generic one."""
 
-    def take_entries(self, values: A, index: A, /) -> A:
-        like: Any = values
-        kernels = self._kernels_on(like.device)
-        return kernels.leave(kernels.take(kernels.view(values), kernels.enter(index)), values)
+    @fronts_kernel
+    def take_entries(self, values: A, index: A, /) -> Any:
+        return self._unchecked.take_entries(values, index)
 
+    @fronts_kernel
     def csr_extreme_matmul(self, handle: CsrHandle, values: A, rhs: A, op: Literal["min", "max"], /) -> Any:
-        self._check_extreme(handle, values, rhs, op)
-        kernels = handle.pattern.kernels
-        return _offered(kernels, kernels.extremes(handle.pattern, kernels.enter(values), kernels.view(rhs), op), rhs)
+        return self._checked_optional("csr_extreme_matmul", handle, values, rhs, op)
 
+    @fronts_kernel
     def csr_extreme_entries(self, handle: CsrHandle, values: A, rhs: A, op: Literal["min", "max"], /) -> Any:
-        self._check_extreme(handle, values, rhs, op)
-        kernels = handle.pattern.kernels
-        found = kernels.winners(handle.pattern, kernels.enter(values), kernels.view(rhs), op)
-        return found if found is NotImplemented else self.from_host(found, handle.device)
+        return self._checked_optional("csr_extreme_entries", handle, values, rhs, op)
 
+    @fronts_kernel
     def csr_softmax(self, handle: CsrHandle, scores: A, /) -> Any:
-        return self._softmax(handle, scores)
+        return self._checked_optional("csr_softmax", handle, scores)
 
+    @fronts_kernel
     def csr_softmax_derivative(self, handle: CsrHandle, weights: A, direction: A, /) -> Any:
-        return self._softmax(handle, weights, direction)
+        return self._checked_optional("csr_softmax_derivative", handle, weights, direction)
 
-    def _softmax(self, handle: CsrHandle, *arrays: A) -> Any:
-        self._check_softmax(handle, *arrays)
-        kernels = handle.pattern.kernels
-        return _offered(kernels, kernels.softmax(handle.pattern, *map(kernels.enter, arrays)), arrays[0])
+    def _checked_optional(self, method: str, *args: Any) -> Any:
+        getattr(self._validator, method)(*args)
+        return self._unchecked.optional(method, *args)

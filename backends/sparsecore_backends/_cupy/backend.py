@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecore import DTypeError, MemorySpace
-from sparsecore._contract.aliases import Array, Device, Namespace, Shape
-from sparsecore._contract.dtypes import STANDARD_DTYPES
-from sparsecore._dispatch.context import type_name
 from sparsecore.extensions import NativeArrays, Transfer
+from sparsecore.toolkit import STANDARD_DTYPES, Array, Device, Namespace, Shape, type_name
 
 from .._base.cuda import CudaOps
 from .._kernels.cuda import runs

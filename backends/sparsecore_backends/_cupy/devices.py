@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from sparsecore import CsrAddition, DeviceError
-from sparsecore._contract.aliases import Device
+from sparsecore.toolkit import Device
 
 from .runtime import cupy
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecore import MemorySpace
-from sparsecore._contract.aliases import Array
+from sparsecore.toolkit import Array
 
 from .._kernels.cuda.copies import QueuedCopy, require_space
 from .runtime import cupy, cupyx

@@ -1,35 +1,33 @@
-"""Patterns and handles of the backends that are built on `ArrayApiOps`."""
+"""`Pattern`: what kernels work on."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from sparsecore._contract.aliases import Array, Shape
-from sparsecore._dispatch.context import is_array
-
-if TYPE_CHECKING:
-    from .portable.kernels import Kernels
+from sparsecore.toolkit import Array, Shape
 
 T = TypeVar("T")
 
 
 class Pattern:
-    """Valid index arrays that nobody else can write, and the plans derived from them alone."""
+    """Valid index arrays that nobody else can write, and the plans derived from them alone.
 
-    __slots__ = ("__weakref__", "indices", "indptr", "kernels", "nnz", "plans", "shape")
+    `settle` waits for the device's queued work, so that any stream may use a new plan.
+    """
 
-    def __init__(self, kernels: Kernels, indptr: Array, indices: Array, shape: Shape) -> None:
-        self.kernels = kernels
+    __slots__ = ("__weakref__", "_settle", "indices", "indptr", "nnz", "plans", "shape")
+
+    def __init__(self, indptr: Array, indices: Array, shape: Shape, settle: Callable[[], None]) -> None:
         self.indptr = indptr
         self.indices = indices
         self.shape = shape
         self.nnz: int = indices.shape[0]
         self.plans: dict[str, Any] = {}
+        self._settle = settle
 
     def plan(self, build: Callable[[Pattern], T]) -> T:
-        """Return `build(self)`, computed once.
+        """Return `build(self)`, computed once. A plan is known by the name of the function that builds it.
 
         There is no lock for a fork to inherit: threads that race each build it, and agree on one.
         """
@@ -38,33 +36,35 @@ class Pattern:
             result: T = self.plans[key]
         except KeyError:
             built = build(self)
-            self.kernels.settle()
+            self._settle()
             result = self.plans.setdefault(key, built)
         return result
+
+
+class Matrix(NamedTuple):
+    pattern: Pattern
+    values: Array
+
+
+class Summand(NamedTuple):
+    """One side of a sum: `factor` times each value goes to its slot of the union."""
+
+    pattern: Pattern
+    slots: Array
+    values: Array
+    factor: complex
 
 
 def arrays_in(plan: Any) -> Iterator[Array]:
     """Yield a pattern's index arrays and then those of its plans, at any depth."""
     if isinstance(plan, Pattern):
-        plan = (plan.indptr, plan.indices, plan.plans)
-    if isinstance(plan, tuple | dict):
-        for part in tuple(plan.values()) if isinstance(plan, dict) else plan:
+        yield from arrays_in((plan.indptr, plan.indices, plan.plans))
+    elif isinstance(plan, dict):
+        yield from arrays_in(tuple(plan.values()))
+    elif isinstance(plan, tuple):
+        for part in plan:
             yield from arrays_in(part)
-    elif is_array(array := getattr(plan, "workspace", plan)):
-        yield array
-
-
-@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
-class CsrHandle:
-    """An opaque pattern of one backend, with the values that `csr_from_data` was given, if any."""
-
-    owner: object
-    pattern: Pattern
-    device: Any
-    values: Array = None
-    permutations: tuple[Array, ...] = ()
-    """Those of the transpositions since `csr_from_data`; `csr_values` applies them on request."""
-
-    def __repr__(self) -> str:
-        rows, columns = self.pattern.shape
-        return f"<CsrHandle {rows}x{columns}, {self.pattern.nnz} entries, {self.owner!r} on {self.device}>"
+    elif hasattr(plan, "workspace"):
+        yield plan.workspace
+    elif hasattr(plan, "dtype"):
+        yield plan

@@ -12,8 +12,7 @@ from torch.autograd import forward_ad
 
 from sparsecore.extensions import Primitive, Unsaved, adjoint, reads, tangent
 
-from .eager import untraced
-from .native import require_dense
+from .arithmetic import TangentContext
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,11 +54,10 @@ class Differentiated(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
-        call, (*saved, output) = ctx.call, ctx.saved_tensors
-        args = (
-            *(Unsaved(shape) if kept is None else kept for kept, shape in zip(saved, ctx.shapes, strict=True)),
-            *call.rest,
-        )
+        call = ctx.call
+        *saved, output = ctx.saved_tensors
+        operands = [Unsaved(shape) if kept is None else kept for kept, shape in zip(saved, ctx.shapes, strict=True)]
+        args = (*operands, *call.rest)
         return None, *(
             adjoint(call.context, call.primitive, at, grad, args, output) if wanted and grad is not None else None
             for at, wanted in enumerate(ctx.needs_input_grad[1:])
@@ -69,8 +67,9 @@ class Differentiated(torch.autograd.Function):
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:
         if ctx.call.primitive.integer:
             return None
-        call, (*operands, output) = ctx.call, ctx.saved_tensors
-        return tangent(call.context, call.primitive, tangents, (*operands, *call.rest), output)
+        call = ctx.call
+        *operands, output = ctx.saved_tensors
+        return tangent(TangentContext(call.context), call.primitive, tangents, (*operands, *call.rest), output)
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], call: Call, *operands: Tensor) -> tuple[Tensor, int]:
@@ -86,23 +85,12 @@ class Differentiated(torch.autograd.Function):
         return call.context.call(call.primitive, *aligned, *call.rest), 0
 
 
-def _apply(context: Any, primitive: Primitive, *args: Any) -> Tensor:
+def apply(context: Any, primitive: Primitive, *args: Any) -> Tensor:
     count = len(primitive.ranks)
     call, operands = Call(context, primitive, args[count:]), args[:count]
-    recording = torch.is_grad_enabled() and any(operand.requires_grad for operand in operands)
+    recording = torch.is_grad_enabled() and True in [operand.requires_grad for operand in operands]
     transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
     if recording or transformed or torch._C._is_tracing():
         result: Tensor = Differentiated.apply(call, *operands)  # type: ignore[no-untyped-call]
         return result
     return call.run(*operands)
-
-
-def differentiate(context: Any, primitive: Primitive, *args: Any) -> Tensor:
-    for operand in args[: len(primitive.ranks)]:
-        require_dense(operand)
-    # A dispatch mode, such as a tracer's, would not see a kernel that bypasses the dispatcher.
-    if torch.compiler.is_dynamo_compiling() or torch._C._len_torch_dispatch_stack():
-        from . import tracing
-
-        return tracing.differentiate(context, primitive, *args)
-    return untraced(_apply)(context, primitive, *args)

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sparsecore import DTypeError, MemorySpace
-from sparsecore._contract.aliases import Device, Namespace, Shape
-from sparsecore._contract.dtypes import HALF_DTYPES, STANDARD_DTYPES
 from sparsecore.extensions import NativeArrays, Primitive, Transfer
+from sparsecore.toolkit import HALF_DTYPES, STANDARD_DTYPES, Device, Namespace, Shape
 
+from .._base.cpu import CpuOps
 from .._base.cuda import CudaOps
 from .._kernels.cuda.library import Library
 from .._kernels.portable.kernels import Kernels
-from . import autograd, eager, native, placement, tokens
+from . import native, placement, routes, tokens
 from .cpu import TensorKernels, as_numpy
 from .cuda import TorchLibrary
 
@@ -28,7 +28,7 @@ T = TypeVar("T")
 _CPU_KERNELS = TensorKernels()
 
 
-class TorchBackend(CudaOps[Tensor]):
+class TorchBackend(CudaOps[Tensor], CpuOps[Tensor]):
     """Differentiable operations on tensors: tuned kernels on the CPU and CUDA, and torch's own operations elsewhere.
 
     Parameters
@@ -102,10 +102,10 @@ class TorchBackend(CudaOps[Tensor]):
         )
 
     def differentiate(self, context: Any, primitive: Primitive, /, *args: Any) -> Tensor:
-        return autograd.differentiate(context, primitive, *args)
+        return routes.differentiate(context, primitive, *args)
 
     def eagerly(self, work: Callable[..., T], /, *args: Any) -> T:
-        return eager.eagerly(work, *args)
+        return routes.eagerly(work, *args)
 
     def vjp(
         self, function: Callable[..., Tensor], primals: tuple[Tensor, ...], cotangent: Tensor, /
@@ -116,12 +116,12 @@ class TorchBackend(CudaOps[Tensor]):
         return torch.autograd.grad(result, leaves, cotangent, materialize_grads=True)
 
     def autocast(self, operand: Tensor, /) -> Tensor:
-        kind = operand.device.type
-        if kind == "meta" or not operand.is_floating_point() or operand.dtype == torch.float64:
+        kind = "cpu" if operand.is_cpu else operand.device.type
+        if kind == "meta" or not torch.is_autocast_enabled(kind):
             return operand
-        if torch.is_autocast_enabled(kind):
-            return operand.to(torch.get_autocast_dtype(kind))
-        return operand
+        if not operand.is_floating_point() or operand.dtype == torch.float64:
+            return operand
+        return operand.to(torch.get_autocast_dtype(kind))
 
     def make_token(self, target: object, /) -> Tensor:
-        return eager.once(tokens.make_token, target)
+        return routes.once(tokens.make_token, target)

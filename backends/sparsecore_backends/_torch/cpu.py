@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import torch
 
-from sparsecore._contract.aliases import Array
+from sparsecore.toolkit import Array
 
 from .._kernels.cpu.kernels import CpuKernels
 from .._kernels.cpu.runtime.parts import Buffer
@@ -41,7 +41,11 @@ class TensorKernels(CpuKernels):
 
     def leave(self, result: Array, like: A) -> A:
         operand: Any = like
-        return cast("A", _as_tensor(result).to(operand.dtype))
+        tensor = _as_tensor(result)
+        return cast("A", tensor if tensor.dtype == operand.dtype else tensor.to(operand.dtype))
+
+    def lend(self, indices: Array) -> torch.Tensor:
+        return torch.from_numpy(indices)
 
     def share(self, indices: Array) -> torch.Tensor:
         # A tensor cannot be read-only.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from array_api_compat import torch as namespace
 
-from sparsecore._contract.aliases import Namespace
+from sparsecore.toolkit import Namespace
 
 from .._kernels.cuda.library import Runner
 

@@ -37,10 +37,15 @@ def _unwrapped(argument: Any) -> Any:
 
 
 def _in_scope(work: Callable[..., T], *args: Any) -> T:
+    transformed = torch._C._are_functorch_transforms_active()
+    dispatched = torch._C._len_torch_dispatch_stack()
+    inferring = torch.is_inference_mode_enabled()
+    if not (transformed or dispatched or inferring):
+        return work(*map(_unwrapped, args))
     with contextlib.ExitStack() as scope:
-        if torch._C._are_functorch_transforms_active():
+        if transformed:
             scope.enter_context(temporarily_clear_interpreter_stack())
-        if torch._C._len_torch_dispatch_stack():
+        if dispatched:
             scope.enter_context(_disable_current_modes())
         if torch.is_inference_mode_enabled():
             scope.enter_context(torch.inference_mode(False))
@@ -61,21 +66,3 @@ def untraced(function: Callable[..., T]) -> Callable[..., T]:
 def outside_transforms(work: Callable[..., T], *args: Any) -> T:
     result: T = untraced(_in_scope)(work, *args)
     return result
-
-
-def eagerly(work: Callable[..., T], *args: Any) -> T:
-    if torch.compiler.is_dynamo_compiling():
-        from . import tracing
-
-        return tracing.eagerly(work, *args)
-    return outside_transforms(work, *args)
-
-
-def once(work: Callable[..., T], *args: Any) -> T:
-    """Like `eagerly`, but never folded into a compiled graph."""
-    if torch.compiler.is_dynamo_compiling():
-        from . import tracing
-
-        result: T = tracing.with_graph_break(work, *args)
-        return result
-    return outside_transforms(work, *args)

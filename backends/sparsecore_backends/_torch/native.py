@@ -8,10 +8,8 @@ import torch
 from array_api_compat import torch as namespace
 
 from sparsecore import DTypeError, FormatError
-from sparsecore._contract.indices import check_range
-from sparsecore._dispatch.context import type_name
-from sparsecore._pattern.index_ops import entry_rows, is_canonical
 from sparsecore.extensions import NativeArrays
+from sparsecore.toolkit import IndexOps, type_name
 
 
 def _coordinates(matrix: torch.Tensor) -> NativeArrays[torch.Tensor]:
@@ -19,7 +17,10 @@ def _coordinates(matrix: torch.Tensor) -> NativeArrays[torch.Tensor]:
     if matrix.requires_grad and matrix.ndim == 2:
         # Only a coalesced tensor's values carry a gradient, and coalescing trusts the indices.
         for index, size, axis in zip(indices, matrix.shape, ("rows", "columns"), strict=True):
-            check_range("from_native", axis, namespace, index, size, axis, 0)
+            outside = ((index < 0) | (index >= size)).nonzero()
+            if len(outside):
+                at = int(outside[0])
+                raise FormatError(f"from_native: {axis}[{at}] is {int(index[at])}, outside {size} {axis}.")
         matrix = matrix.coalesce()
         indices, values = matrix.indices(), matrix.values()
     return NativeArrays("coo", indices[0], indices[-1], values, matrix.shape)
@@ -35,18 +36,13 @@ def arrays_of(matrix: Any) -> NativeArrays[torch.Tensor]:
     if layout == torch.sparse_coo:
         return _coordinates(matrix)
     if layout == torch.sparse_csc:
-        name, indptr, indices = "csc", matrix.ccol_indices(), matrix.row_indices()
+        name = "csc"
+        indptr, indices = matrix.ccol_indices(), matrix.row_indices()
     else:
-        name, indptr, indices = (
-            "csr" if layout == torch.sparse_csr else "bsr",
-            matrix.crow_indices(),
-            matrix.col_indices(),
-        )
-    if (
-        matrix.grad_fn is not None
-        and matrix.ndim == 2
-        and not is_canonical(namespace, entry_rows(namespace, indptr), indices)
-    ):
+        name = "csr" if layout == torch.sparse_csr else "bsr"
+        indptr, indices = matrix.crow_indices(), matrix.col_indices()
+    index = IndexOps(namespace)
+    if matrix.grad_fn is not None and matrix.ndim == 2 and not index.is_canonical(index.entry_rows(indptr), indices):
         raise FormatError(
             "from_native: this tensor is unsorted or has duplicates, for which torch gives its values a wrong "
             f"gradient. Pass the arrays to CsrTensor.from_{name} instead."

@@ -16,10 +16,9 @@ from array_api_compat import torch as namespace
 from torch import Tensor
 
 from sparsecore import CsrAddition, UnsupportedError
-from sparsecore._pattern.structure import Structure
-from sparsecore._primitives.products import PRIMITIVES
-from sparsecore.extensions import Primitive
+from sparsecore.extensions import PRIMITIVES, Primitive, Structure
 
+from .arithmetic import WRAPPED
 from .autograd import Call, Differentiated
 from .eager import outside_transforms, untraced
 from .tokens import target_of
@@ -33,6 +32,10 @@ class _Pattern(NamedTuple):
     token: Tensor
     shape: tuple[int, int]
     nnz: int
+
+
+def _named(name: str) -> Primitive:
+    return WRAPPED[name] if name in WRAPPED else PRIMITIVES[name]
 
 
 def _flatten(args: tuple[Any, ...]) -> tuple[str, list[Tensor], list[int], list[float]]:
@@ -79,13 +82,13 @@ def _unflatten(kinds: str, *groups: Any) -> Iterator[Any]:
 
 def _run(context: Tensor, name: str, *flat: Any) -> Tensor:
     args = (target_of(arg.token) if isinstance(arg, _Pattern) else arg for arg in _unflatten(*flat))
-    result: Tensor = PRIMITIVES[name].run(target_of(context), *args)
+    result: Tensor = _named(name).run(target_of(context), *args)
     return result.contiguous()
 
 
 def _fake_run(context: Tensor, name: str, *flat: Any) -> Tensor:
     args = tuple(_unflatten(*flat))
-    primitive = PRIMITIVES[name]
+    primitive = _named(name)
     result: Tensor = args[0].new_empty(primitive.shape(*args), dtype=torch.int64 if primitive.integer else None)
     return result
 
@@ -97,7 +100,7 @@ def _differentiable_run(context: Tensor, name: str, *flat: Any) -> Tensor:
         raise UnsupportedError("torch.func cannot transform a graph that was already traced. Trace the transform.")
     recording = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     if recording or (torch._C._is_fwd_grad_enabled() and torch.autograd.forward_ad._current_level >= 0):
-        return _GraphContext(context).call(PRIMITIVES[name], *_unflatten(*flat))
+        return _GraphContext(context).call(_named(name), *_unflatten(*flat))
     with torch._C._AutoDispatchBelowAutograd():
         result: Tensor = torch.ops.sparsecore.run(context, name, *flat)
     return result
@@ -127,6 +130,11 @@ class _GraphContext:
     def __init__(self, token: Tensor) -> None:
         self.token = token
 
+    @property
+    def checking(self) -> _GraphContext:
+        """The operator always checks its operands."""
+        return self
+
     def call(self, primitive: Primitive, *args: Any) -> Tensor:
         count = len(primitive.ranks)
         result: Tensor = Differentiated.apply(_OperatorCall(self, primitive, args[count:]), *args[:count])  # type: ignore[no-untyped-call]
@@ -135,7 +143,7 @@ class _GraphContext:
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _call_in_graph(context: Tensor, name: str, *flat: Any) -> Tensor:
-    return _GraphContext(context).call(PRIMITIVES[name], *_unflatten(*flat))
+    return _GraphContext(context).call(_named(name), *_unflatten(*flat))
 
 
 def differentiate(context: Any, primitive: Primitive, *args: Any) -> Tensor:

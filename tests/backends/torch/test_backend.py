@@ -11,7 +11,7 @@ import pytest
 import torch
 from support import assert_same, run_python
 from torch.testing import assert_close
-from torch_operations import T, dense, operands, pattern
+from torch_operations import INDICES, INDPTR, ROWS, T, dense, operands, pattern
 
 import sparsecore as sc
 from sparsecore.nn import CsrParameter
@@ -78,6 +78,7 @@ def test_writing_an_index_tensor_changes_nothing():
     a = pattern()
     a.indices.fill_(10**6), a.indptr.fill_(-5), a.to_coo()[0].fill_(99)
     assert_same(a.T.T, pattern().T.T)
+    assert (a.indptr.tolist(), a.indices.tolist(), a.to_coo()[0].tolist()) == (INDPTR, INDICES, ROWS)
 
 
 @pytest.mark.parametrize(
@@ -213,7 +214,7 @@ def test_a_sparse_product_on_a_million_nodes_backpropagates_within_3_gb():
     assert int(run_python(script)) * 1024 < 3e9
 
 
-def test_everything_else_works_without_torch():
+def test_the_other_backends_load_without_torch():
     script = """
         import sys
         sys.modules["torch"] = None

@@ -83,6 +83,8 @@ def test_inductor_with_a_plan_a_parameter_and_autocast():
 
     result, expected = torch.compile(step, fullgraph=True)(x), step(x)
     assert_close(result, expected)
+    by_definition = ((2 * dense(torch.ones(7)) + 0.5 * dense(torch.ones(7)).T) @ x.sin()).relu()
+    assert_close(result.float(), by_definition, rtol=0.02, atol=0.03)
     assert_close(*(torch.autograd.grad(y.sum(), weight.values) for y in (result, expected)))
 
 
@@ -105,7 +107,28 @@ def test_a_mistake_under_compile_keeps_its_error():
         torch.compile(lambda x: pattern().matmul(x), backend="aot_eager")(torch.ones(3))
 
 
-def test_an_exported_graph_backpropagates_or_raises():
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_exported_graph_backpropagates(strict):
+    a = pattern()
+
+    class Product(torch.nn.Module):
+        def forward(self, values, x):
+            return a.with_values(values).matmul(x)
+
+    graph = torch.export.export(Product(), operands(), strict=strict).module()
+    expected = with_gradients(lambda values, x: dense(values) @ x, *operands(seed=1))
+    assert_close(with_gradients(graph, *operands(seed=1)), expected)
+
+
+@pytest.mark.parametrize("name", ["matmul", "triangles", "scaling"])
+def test_a_traced_graph_checks_the_operands_that_it_is_given(name):
+    graph = torch.fx.experimental.proxy_tensor.make_fx(pair(name)[0])(*operands())
+    values, x = operands()
+    with pytest.raises(sc.ShapeError, match="traced for another size"):
+        graph(*((values, x[:, :2]) if name == "scaling" else (values[:3], x)))
+
+
+def test_a_traced_graph_backpropagates_and_refuses_torch_func():
     ours, definition = pair("matmul")
     graph = torch.fx.experimental.proxy_tensor.make_fx(ours)(*operands())
     assert_close(with_gradients(graph, *operands()), with_gradients(definition, *operands()))
@@ -131,3 +154,4 @@ def test_the_first_call_of_a_process_may_be_compiled():
 def test_staying_on_a_device_needs_no_graph_break():
     a, x = pattern(), torch.ones(4)
     assert_close(torch.compile(lambda: a.to_device(x.device).matmul(x), fullgraph=True, backend="aot_eager")(), a @ x)
+    assert (a @ x).tolist() == [3, 0, 2, 2]

@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from sparsecore import FormatError
+
+from ..pattern import Pattern, Summand
+from .base import CpuBase
 from .runtime import simd
 from .runtime.compile import helper
 from .runtime.launch import kernel
@@ -24,8 +30,9 @@ def _add_rows(
 ) -> bool:
     """Add one operand's rows into `out`, or return False if a slot lies outside them. `fresh` rows are zero."""
     own_indptr, slots, values = side
-    entry, stop, four = unsigned(own_indptr[first]), unsigned(own_indptr[last]), unsigned(4)
-    low, high, strays = indptr[first], indptr[last], False
+    entry, stop = unsigned(own_indptr[first]), unsigned(own_indptr[last])
+    low, high = indptr[first], indptr[last]
+    four, strays = unsigned(4), False
     for at in range(entry, stop):
         strays |= (slots[at] < low) | (slots[at] >= high)
     if strays:
@@ -74,3 +81,16 @@ def planned_add(
             damaged[0] = 1
             return
         first = end
+
+
+def add(kernels: CpuBase, output: Pattern, left: Summand, right: Summand) -> Buffer:
+    out, damaged = np.empty(output.nnz, left.values.dtype), np.zeros(1, np.int8)
+    canonical = kernels.is_canonical
+    plain = out.dtype.kind == "f" and left.pattern.plan(canonical) and right.pattern.plan(canonical)
+    sides = left.pattern.indptr, left.slots, left.values, right.pattern.indptr, right.slots, right.values
+    factors = np.array([left.factor, right.factor], out.dtype)
+    work = 2 * (left.pattern.nnz + right.pattern.nnz)
+    kernels.team.run(planned_add, work, plain, output.indptr, *sides, factors, out, damaged)
+    if damaged[0]:
+        raise FormatError("csr_add: the plan's entries are not those that csr_add_prepare made.")
+    return out

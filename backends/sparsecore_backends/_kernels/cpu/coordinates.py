@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sparsecore._contract.aliases import Shape
-from sparsecore._contract.dtypes import index_dtype
-from sparsecore._pattern.index_ops import Merge
+from sparsecore.toolkit import Shape, index_dtype
 
-from ..pattern import Pattern
 from . import sorting
+from .base import CpuBase
 from .runtime.parts import Buffer
 
-if TYPE_CHECKING:
-    from .kernels import CpuKernels
-
 _COMPARISONS_PER_PASS = 100
+
+Sorted: TypeAlias = tuple[Buffer, Buffer, Buffer, Buffer | None]
+"""As `IndexOps.sort_coordinates` returns."""
 
 
 class Histograms(NamedTuple):
@@ -26,12 +24,12 @@ class Histograms(NamedTuple):
     indptr: Buffer
 
 
-def sort_by_key(kernels: CpuKernels, keys: Buffer, size: int, payload: Buffer) -> tuple[Buffer, Buffer, Buffer]:
+def sort_by_key(kernels: CpuBase, keys: Buffer, size: int, payload: Buffer) -> tuple[Buffer, Buffer, Buffer]:
     """Sort by keys below `size`, stably: return the offset of each key, the payload and the permutation."""
     return _scatter(kernels, _histograms(kernels, keys, size, payload.dtype), keys, payload)
 
 
-def _histograms(kernels: CpuKernels, keys: Buffer, size: int, dtype: np.dtype[Any]) -> Histograms:
+def _histograms(kernels: CpuBase, keys: Buffer, size: int, dtype: np.dtype[Any]) -> Histograms:
     # Each part has its own histogram, and together they must not outweigh the entries.
     parts = max(1, min(kernels.team.size(4 * len(keys)), len(keys) // max(1, size)))
     counts, indptr = np.zeros(parts * size, dtype), np.empty(size + 1, dtype)
@@ -40,15 +38,14 @@ def _histograms(kernels: CpuKernels, keys: Buffer, size: int, dtype: np.dtype[An
     return Histograms(parts, counts, indptr)
 
 
-def _scatter(
-    kernels: CpuKernels, histograms: Histograms, keys: Buffer, payload: Buffer
-) -> tuple[Buffer, Buffer, Buffer]:
-    (parts, places, indptr), sorted_payload, order = histograms, np.empty_like(payload), np.empty_like(payload)
+def _scatter(kernels: CpuBase, histograms: Histograms, keys: Buffer, payload: Buffer) -> tuple[Buffer, Buffer, Buffer]:
+    parts, places, indptr = histograms
+    sorted_payload, order = np.empty_like(payload), np.empty_like(payload)
     kernels.team.run(sorting.scatter_by_key, 4 * len(keys), keys, payload, places, sorted_payload, order, parts=parts)
     return indptr, sorted_payload, order
 
 
-def merge(kernels: CpuKernels, rows: Buffer, columns: Buffer, shape: Shape) -> Merge | None:
+def sort_and_merge(kernels: CpuBase, rows: Buffer, columns: Buffer, shape: Shape) -> Sorted | None:
     """Sort by row and column, stably, and then merge neighbours that share a cell.
 
     Returns None if that would take a buffer far longer than the entries.
@@ -66,11 +63,11 @@ def merge(kernels: CpuKernels, rows: Buffer, columns: Buffer, shape: Shape) -> M
         return None
     else:
         column_offsets, rows, by_column = sort_by_key(kernels, columns, shape[1], rows)
-        columns = kernels.rows(Pattern(kernels, column_offsets, rows, (shape[1], shape[0])))
+        columns = kernels.entry_rows(kernels.pattern(column_offsets, rows, (shape[1], shape[0])))
         indptr, columns, by_row = sort_by_key(kernels, rows, shape[0], columns)
-        order = kernels.take(by_column, by_row)
-    if kernels.is_canonical(Pattern(kernels, indptr, columns, shape)):
-        return Merge(indptr, columns, order, None)
+        order = kernels.take_entries(by_column, by_row)
+    if kernels.is_canonical(kernels.pattern(indptr, columns, shape)):
+        return indptr, columns, order, None
     slots = np.empty(count, dtype)
     kernels.team.run(sorting.merge_duplicates, 0, indptr, columns, slots)
-    return Merge(indptr, columns[: indptr[-1]].copy(), order, slots)
+    return indptr, columns[: indptr[-1]].copy(), order, slots

@@ -11,10 +11,14 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from sparsecore.toolkit import index_dtype
+
+from ..pattern import Pattern
+from .base import CpuBase
 from .runtime import simd
 from .runtime.compile import helper
 from .runtime.launch import kernel
-from .runtime.parts import Buffer, row_share, row_span, unsigned
+from .runtime.parts import Buffer, row_share, row_span, running_total, unsigned
 
 
 @helper
@@ -34,7 +38,10 @@ def pack_rows(
         for entry in range(start, stop):
             column = unsigned(indices[entry])
             fresh = unsigned(column >> np.uint64(6) != previous)
-            end, previous, held = end + fresh, column >> np.uint64(6), held & (fresh - unsigned(1)) | _bit(column)
+            end += fresh
+            previous = column >> np.uint64(6)
+            # A fresh word starts from no bits.
+            held = held & (fresh - unsigned(1)) | _bit(column)
             words[end - unsigned(1)], bits[end - unsigned(1)] = previous, held
         ends[row] = end
 
@@ -191,3 +198,30 @@ def fill_columns(
                     while below:
                         slot = _drain(leaves, (branch << six) + trailing_zeros(below), indices, slot, limit)
                         below &= below - one
+
+
+def _operands(kernels: CpuBase, left: Pattern, right: Pattern, terms: int) -> tuple[Any, ...]:
+    """Return the arguments, with the right operand packed unless its rows are read too seldom for that to pay."""
+    pays = terms >= 8 * right.nnz
+    rows, entries = (right.shape[0], right.nnz) if pays else (0, 0)
+    ends, words = np.empty(rows, right.indices.dtype), np.empty(entries, right.indices.dtype)
+    bits = np.empty(entries, np.uint64)
+    if pays:
+        kernels.team.run(pack_rows, 2 * right.nnz, right.indptr, right.indices, ends, words, bits)
+    crowd = 1 + right.shape[1] // 64 if pays else terms + 1
+    return crowd, left.indptr, left.indices, right.indptr, right.indices, ends, words, bits
+
+
+def product_pattern(kernels: CpuBase, left: Pattern, right: Pattern) -> tuple[Buffer, Buffer]:
+    team, rows, columns = kernels.team, left.shape[0], right.shape[1]
+    costs, lengths = np.zeros(rows + 1, np.int64), np.zeros(rows + 1, np.int64)
+    team.run(count_terms, 2 * left.nnz, left.indptr, left.indices, right.indptr, costs[1:], lengths[1:])
+    kernels.require_product(int(lengths.sum()), left)
+    operands = _operands(kernels, left, right, int(running_total(costs)[-1]))
+    team.run_with_buffer(count_columns, costs, columns, *operands, lengths[1:])
+    nnz = int(running_total(lengths)[-1])
+    kernels.require_product(nnz, left, exact=True)
+    dtype = index_dtype(np, (rows, columns), nnz)
+    indptr, indices = lengths.astype(dtype), np.empty(nnz, dtype)
+    team.run_with_buffer(fill_columns, costs, columns, *operands, indptr, indices)
+    return indptr, indices

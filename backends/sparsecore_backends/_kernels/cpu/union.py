@@ -81,15 +81,19 @@ def _add_values(ranks: Buffer, gap: Any, first: Any, values: Buffer, factor: Any
 @helper
 def _finish(block: Any, operands: Any, shift: int, scratch: Any, numbers: Any, results: Any, slot: Any) -> Any:
     """Complete a block's merge and copy it out from `slot`. Returns the slot after it."""
-    (first, last, at, cursor, ends), (keys, ranks, found), one = block, scratch, unsigned(1)
-    (factors, left_values, right_values), (row_ends, merged, left_slots, right_slots, sums) = numbers, results
+    first, last, at, cursor, ends = block
+    keys, ranks, found = scratch
+    factors, left_values, right_values = numbers
+    row_ends, merged, left_slots, right_slots, sums = results
+    one = unsigned(1)
     while _steps_left(cursor, ends):
         cursor = _step(cursor, keys, ranks, found)
     ranks[ends[0]] = ranks[ends[1]] = cursor[2]
     gap, columns = np.intp(slot) - np.intp(at), keys.dtype.type((1 << shift) - 1)
     for rank in range(cursor[2] - at):
         merged[slot + rank] = found[at + rank] & columns
-    left, right, second = unsigned(operands[0][first]), unsigned(operands[2][first]), ends[0] + one
+    left, right = unsigned(operands[0][first]), unsigned(operands[2][first])
+    second = ends[0] + one
     if len(factors):
         for rank in range(cursor[2] - at):
             sums[slot + rank] = 0
@@ -134,9 +138,13 @@ def merge_rows(
     """
     first, last = row_share(costs, part, parts)
     operands = left_indptr, left_indices, right_indptr, right_indices
-    results, start = (row_ends, merged, left_slots, right_slots, sums), unsigned(costs[first])
-    numbers, last_rows[part] = (factors, left_values, right_values), last
-    most_rows, slot, longest = unsigned(max(1, np.iinfo(merged.dtype).max >> shift)), start, _BLOCK_ENTRIES
+    numbers = factors, left_values, right_values
+    results = row_ends, merged, left_slots, right_slots, sums
+    last_rows[part] = last
+    slot = start = unsigned(costs[first])
+    # A block's row numbers must fit above the columns in a key.
+    most_rows = unsigned(max(1, np.iinfo(merged.dtype).max >> shift))
+    longest = _BLOCK_ENTRIES
     for row in range(first, last):
         longest = max(longest, costs[row + unsigned(1)] - costs[row])
     size = min(2 * longest, int(costs[last] - costs[first])) + 4 + _LANES

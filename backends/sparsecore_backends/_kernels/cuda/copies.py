@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from sparsecore import DeviceError, MemorySpace
-from sparsecore._contract.aliases import Array
+from sparsecore.toolkit import Array
 
 # Neither array of a copy may go back to its pool while the device is at work, even if nobody wants the result.
 _in_flight: dict[int, tuple[Callable[[], bool], Array, Array]] = {}

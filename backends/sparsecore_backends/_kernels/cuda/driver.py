@@ -10,11 +10,9 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sparsecore._contract.aliases import Array
-from sparsecore._contract.dtypes import HALF_DTYPES, dtype_table
+from sparsecore.toolkit import HALF_DTYPES, Array, dtype_names
 
-from ..pattern import Pattern
-from ..portable.kernels import Matrix, Summand
+from ..pattern import Matrix, Pattern, Summand
 from . import programs
 from .library import Library, contiguous, fresh_copy
 from .programs import Program
@@ -52,7 +50,9 @@ def _mean_length(pattern: Pattern) -> float:
 
 class Driver:
     def __init__(self, library: Library) -> None:
-        self._library, self._xp, self._names = library, library.xp, dtype_table(library.xp)
+        self._library = library
+        self._xp = library.xp
+        self._names = dtype_names(library.xp)
 
     # Parameters
 
@@ -104,10 +104,12 @@ class Driver:
 
     def matmul(self, matrix: Matrix, order: Array | None, segments: Segments, rhs: Array, op: str) -> Array:
         """If there is an `order`, entry `e` has the value `matrix.values[order[e]]`."""
-        (pattern, values), batch, width = matrix, rhs.shape[:-2], rhs.shape[-1]
+        pattern, values = matrix
+        batch, width = rhs.shape[:-2], rhs.shape[-1]
         dtype, wide = self._names[rhs.dtype], self._is_wide(pattern)
         vector = programs.vector_length(dtype, width)
-        program, out = programs.matmul(dtype, wide, vector, op), self._empty(rhs, (*batch, pattern.shape[0], width))
+        program = programs.matmul(dtype, wide, vector, op)
+        out = self._empty(rhs, (*batch, pattern.shape[0], width))
         partial = self._strided(self._empty(rhs, (*batch, len(segments.places), width), for_sums=True), 2)
         entries = self._segments(segments, wide), self._indices(pattern.indices, wide), self._indices(order, wide)
         operands = *entries, self._strided(values, 1), self._strided(rhs, 2, vector), partial, self._strided(out, 2)
@@ -124,7 +126,8 @@ class Driver:
         return out
 
     def sampled_matmul(self, pattern: Pattern, rows: Array, lhs: Array, rhs_t: Array) -> Array:
-        batch, width, dtype, wide = lhs.shape[:-2], lhs.shape[-1], self._names[lhs.dtype], self._is_wide(pattern)
+        batch, width = lhs.shape[:-2], lhs.shape[-1]
+        dtype, wide = self._names[lhs.dtype], self._is_wide(pattern)
         vector, out = programs.vector_length(dtype, width), self._empty(lhs, (*batch, pattern.nnz))
         # Two vectors for each lane halve the shuffles, and a group still reads whole cache lines.
         lanes = _lanes(width / vector / 2)
@@ -140,7 +143,7 @@ class Driver:
         )
         return out
 
-    def masked_product(self, mask: Pattern, rows: Array, left: Matrix, right_t: Matrix) -> Array:
+    def sampled_sparse_matmul(self, mask: Pattern, rows: Array, left: Matrix, right_t: Matrix) -> Array:
         """The factors are canonical."""
         batch, wide = left.values.shape[:-1], self._is_wide(mask, left.pattern, right_t.pattern)
         out = self._empty(left.values, (*batch, mask.nnz))
@@ -150,8 +153,8 @@ class Driver:
             for pattern, values in (left, right_t)
         ]
         self._launch(
-            programs.masked(self._names[out.dtype], wide),
-            "masked_product",
+            programs.sampled_sparse_matmul(self._names[out.dtype], wide),
+            "sampled_sparse_matmul",
             mask.nnz * lanes,
             batch,
             *map(_size, (lanes, mask.nnz)),
@@ -181,9 +184,11 @@ class Driver:
 
     def softmax(self, pattern: Pattern, segments: Segments, *arrays: Array) -> Array:
         """Return the softmax of one array, or its derivative from two: the weights and a direction."""
-        like, wide, pieces = arrays[0], self._is_wide(pattern), len(segments.places)
+        like, wide = arrays[0], self._is_wide(pattern)
+        pieces = len(segments.places)
         program = programs.softmax(self._names[like.dtype], wide, derivative=len(arrays) == 2)
-        batch, out, lanes = like.shape[:-1], self._empty(like, like.shape), _lanes(_mean_length(pattern) / 2)
+        batch, out = like.shape[:-1], self._empty(like, like.shape)
+        lanes = _lanes(_mean_length(pattern) / 2)
         partial = self._strided(self._empty(like, (*batch, pieces, 2), for_sums=True), 2)
         operands = _struct(*(self._strided(array, 1) for array in (like, arrays[-1], out)))
         split, threads = self._segments(segments, wide), len(segments.targets) * lanes

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
-from sparsecore._contract.aliases import Array, Device
+from sparsecore.toolkit import Array, Device
 
-from ..pattern import Pattern
-from ..portable.kernels import Matrix, Summand
+from ..pattern import Matrix, Pattern, Summand
 from .driver import GRID_LIMIT, Driver
 from .library import Library
 from .segments import Segments, split_rows
@@ -37,6 +36,9 @@ class CudaKernels(VendorKernels):
         super().__init__(library, scatter_reduce, total_memory)
         self._native, self._driver = NATIVE_METHODS[route], Driver(library)
 
+    def optional(self, name: str) -> Callable[..., Array] | None:
+        return getattr(self, name) if f"csr_{name}" in self._native else None
+
     def takes_batch(self, method: str, size: int) -> bool:
         return method in self._native and size <= GRID_LIMIT
 
@@ -48,7 +50,7 @@ class CudaKernels(VendorKernels):
         return dense[..., rows, :]
 
     def _fold(self, pattern: Pattern, values: Array, order: Array | None, rhs: Array, op: str) -> Array:
-        pattern, rhs = self._with_rows_of(pattern, rhs)
+        pattern, rhs = self.with_rows_of(pattern, rhs)
         return self._driver.matmul(Matrix(pattern, values), order, pattern.plan(self.segments), rhs, op)
 
     def matmul(self, pattern: Pattern, values: Array, rhs: Array, transpose: bool) -> Array:
@@ -57,31 +59,31 @@ class CudaKernels(VendorKernels):
         pattern, order = pattern.plan(self.transposed) if transpose else (pattern, None)
         return self._fold(pattern, values, order, rhs, "sum")
 
-    def extremes(self, pattern: Pattern, values: Array, rhs: Array, op: str) -> Array:
-        return self._fold(pattern, values, None, rhs, op) if "csr_extreme_matmul" in self._native else NotImplemented
+    def extreme_matmul(self, pattern: Pattern, values: Array, rhs: Array, op: str) -> Array:
+        return self._fold(pattern, values, None, rhs, op)
 
     def sampled_matmul(self, pattern: Pattern, lhs: Array, rhs_t: Array) -> Array:
         if "csr_sampled_matmul" not in self._native:
             return super().sampled_matmul(pattern, lhs, rhs_t)
-        pattern, rhs_t = self._with_rows_of(pattern, rhs_t)
-        return self._driver.sampled_matmul(pattern, pattern.plan(self.rows), lhs, rhs_t)
+        pattern, rhs_t = self.with_rows_of(pattern, rhs_t)
+        return self._driver.sampled_matmul(pattern, pattern.plan(self.entry_rows), lhs, rhs_t)
 
-    def masked_product(
+    def sampled_sparse_matmul(
         self, mask: Pattern, left: Matrix, right: Matrix, transpose_left: bool, transpose_right: bool
     ) -> Array:
         # The kernel reads `right` by columns. Where an axis is too long to transpose, the base class renumbers it.
         flipped = [side.pattern for side, flip in ((left, transpose_left), (right, not transpose_right)) if flip]
         if "csr_sampled_sparse_matmul" not in self._native or any(pattern.plan(self.compacted) for pattern in flipped):
-            return super().masked_product(mask, left, right, transpose_left, transpose_right)
+            return super().sampled_sparse_matmul(mask, left, right, transpose_left, transpose_right)
         left, right = self.coalesce(left), self.coalesce(right)
         left = self.transpose(left) if transpose_left else left
         right_t = right if transpose_right else self.transpose(right)
-        return self._driver.masked_product(mask, mask.plan(self.rows), left, right_t)
+        return self._driver.sampled_sparse_matmul(mask, mask.plan(self.entry_rows), left, right_t)
 
-    def _masked_product(self, mask: Pattern, left: Matrix, right: Matrix) -> Array:
+    def _sampled_sparse_matmul(self, mask: Pattern, left: Matrix, right: Matrix) -> Array:
         if "csr_sampled_sparse_matmul" not in self._native:
-            return super()._masked_product(mask, left, right)
-        return self._driver.masked_product(mask, mask.plan(self.rows), left, self.transpose(right))
+            return super()._sampled_sparse_matmul(mask, left, right)
+        return self._driver.sampled_sparse_matmul(mask, mask.plan(self.entry_rows), left, self.transpose(right))
 
     def add(self, output: Pattern, left: Summand, right: Summand) -> Array:
         if "csr_add" not in self._native:
@@ -90,9 +92,10 @@ class CudaKernels(VendorKernels):
             (side, None if side.pattern.plan(self.is_canonical) else side.pattern.plan(self.cells).order)
             for side in (left, right)
         ]
-        return self._driver.add(output, output.plan(self.rows), sides)
+        return self._driver.add(output, output.plan(self.entry_rows), sides)
 
-    def softmax(self, pattern: Pattern, *arrays: Array) -> Array:
-        if ("csr_softmax" if len(arrays) == 1 else "csr_softmax_derivative") not in self._native:
-            return NotImplemented
-        return self._driver.softmax(pattern, pattern.plan(self.segments), *arrays)
+    def softmax(self, pattern: Pattern, scores: Array) -> Array:
+        return self._driver.softmax(pattern, pattern.plan(self.segments), scores)
+
+    def softmax_derivative(self, pattern: Pattern, weights: Array, direction: Array) -> Array:
+        return self._driver.softmax(pattern, pattern.plan(self.segments), weights, direction)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
-from sparsecore._contract.aliases import Array, Namespace
+from sparsecore.toolkit import Array, Namespace
 
 from .cusparse import Cusparse
 from .programs import Program

@@ -11,7 +11,6 @@ import os
 from pathlib import Path
 
 from sparsecore import BackendError
-from sparsecore._io.atomic import replacing
 
 from .bindings import checked, nvrtc
 from .programs import Program
@@ -49,6 +48,6 @@ def machine_code(program: Program, architecture: int) -> bytes:
     code = compile_program(program, architecture)
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(str(path)) as file:
-            file.write(hashlib.sha256(code).digest() + code)
+        # A reader that finds it half written sees the wrong digest.
+        path.write_bytes(hashlib.sha256(code).digest() + code)
     return code

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sparsecore._contract.dtypes import ITEM_SIZES, STANDARD_DTYPES
+from sparsecore.toolkit import DTYPES, STANDARD_DTYPES
 
 SOURCES = Path(__file__).with_name("source")
 VECTOR_BYTES = 16
@@ -42,7 +42,7 @@ class Program(NamedTuple):
 
 def vector_length(dtype: str, width: int) -> int:
     """Return how many elements of a dense row a thread moves at once."""
-    full = VECTOR_BYTES // ITEM_SIZES[dtype]
+    full = VECTOR_BYTES // DTYPES[dtype].item_size
     return 1 if width % full else full
 
 
@@ -54,8 +54,8 @@ def sddmm(dtype: str, wide_indices: bool, vector: int) -> Program:
     return Program("sddmm.cu", dtype, wide_indices, (("VECTOR", vector), ("ENTRIES", SDDMM_ENTRIES)))
 
 
-def masked(dtype: str, wide_indices: bool) -> Program:
-    return Program("masked.cu", dtype, wide_indices)
+def sampled_sparse_matmul(dtype: str, wide_indices: bool) -> Program:
+    return Program("sampled_sparse_matmul.cu", dtype, wide_indices)
 
 
 def add(dtype: str, wide_indices: bool) -> Program:
@@ -69,12 +69,12 @@ def softmax(dtype: str, wide_indices: bool, derivative: bool) -> Program:
 def every_program() -> Iterator[Program]:
     for dtype, wide in itertools.product(_VALUE_TYPES, (False, True)):
         real = not dtype.startswith("complex")
-        for vector in sorted({1, VECTOR_BYTES // ITEM_SIZES[dtype]}):
+        for vector in sorted({1, VECTOR_BYTES // DTYPES[dtype].item_size}):
             yield from (matmul(dtype, wide, vector, op) for op in (SIGNS if real else ["sum"]))
             yield sddmm(dtype, wide, vector)
         yield add(dtype, wide)
         # Duplicates are summed before a masked product, so half precision reaches it as float32.
         if dtype in STANDARD_DTYPES:
-            yield masked(dtype, wide)
+            yield sampled_sparse_matmul(dtype, wide)
         if real:
             yield from (softmax(dtype, wide, derivative) for derivative in (False, True))

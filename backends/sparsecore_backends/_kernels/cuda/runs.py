@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from sparsecore._contract.aliases import Array, Namespace
-from sparsecore._pattern.index_ops import count_up, offsets_of, starts_run
+from sparsecore.toolkit import Array, IndexOps, Namespace
 
 
 class Runs(NamedTuple):
@@ -20,10 +19,11 @@ class Runs(NamedTuple):
 
 def runs_of(xp: Namespace, keys: Array) -> Runs:
     """`keys` must not be empty."""
+    index = IndexOps(xp)
     order = xp.argsort(keys, stable=True)
-    first = starts_run(xp, xp.take(keys, order))
-    starts, positions = xp.nonzero(first)[0], count_up(xp, keys.shape[0], keys)
-    depths = positions - xp.take(starts, offsets_of(xp, first)[1:] - 1)
+    first = index.run_starts(xp.take(keys, order))
+    starts, positions = xp.nonzero(first)[0], index.count_up(keys.shape[0], keys)
+    depths = positions - xp.take(starts, index.offsets(first)[1:] - 1)
     return Runs(order, depths, xp.concat([starts[1:] - 1, positions[-1:]]), int(xp.max(depths)) + 1)
 
 

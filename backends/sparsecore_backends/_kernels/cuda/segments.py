@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from sparsecore._contract.aliases import Array, Namespace
-from sparsecore._pattern.index_ops import entry_rows, expand_ranges, lengths_of, offsets_of
+from sparsecore.toolkit import Array, IndexOps, Namespace
 
 _SEGMENT_ENTRIES = 256
 # One thread joins a row's pieces, so past this many they grow longer instead.
@@ -29,19 +28,20 @@ class Segments(NamedTuple):
 
 
 def split_rows(xp: Namespace, indptr: Array) -> Segments:
-    lengths = lengths_of(xp, indptr)
+    index = IndexOps(xp)
+    lengths = index.lengths(indptr)
     counts = xp.clip((lengths + (_SEGMENT_ENTRIES - 1)) // _SEGMENT_ENTRIES, 1, _MOST_PIECES)
-    rows, turns = expand_ranges(xp, xp.zeros_like(counts), counts)
+    rows, turns = index.expand_ranges(xp.zeros_like(counts), counts)
     shares = xp.take(counts, rows)
     starts = xp.take(indptr, rows) + xp.take(lengths, rows) * turns // shares
     is_piece, long_rows = shares > 1, xp.nonzero(counts > 1)[0]
-    first_pieces = offsets_of(xp, xp.take(counts, long_rows))
+    first_pieces = index.offsets(xp.take(counts, long_rows))
     arrays = (
         xp.concat([starts, xp.astype(indptr[-1:], xp.int64)]),
-        xp.where(is_piece, ~offsets_of(xp, is_piece)[:-1], rows),
+        xp.where(is_piece, ~index.offsets(is_piece)[:-1], rows),
         long_rows,
         first_pieces,
         xp.nonzero(is_piece)[0],
-        entry_rows(xp, first_pieces),
+        index.entry_rows(first_pieces),
     )
     return Segments(*(xp.astype(array, indptr.dtype) for array in arrays))

@@ -5,11 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
-from sparsecore._contract.aliases import Array, Device
-from sparsecore._csr.elementwise import scaled
+from sparsecore.toolkit import Array, Device
 
-from ..pattern import Pattern
-from ..portable.kernels import Kernels, Matrix, Summand
+from ..pattern import Matrix, Pattern, Summand
+from ..portable.kernels import Kernels, scaled
 from .cusparse import Declined, Layout, Product
 from .library import Library, contiguous
 from .runs import Runs, reduce_runs, runs_of
@@ -23,7 +22,7 @@ _PER_THREAD_STREAM = 2
 
 
 class VendorKernels(Kernels):
-    """Values may have one leading axis in `take`, `transpose` and `coalesce`. Half precision is widened late."""
+    """Half precision is widened late. In `take_entries`, `transpose` and `coalesce`, values may be a batch."""
 
     chunk_elements = 1 << 24
 
@@ -45,7 +44,7 @@ class VendorKernels(Kernels):
     def settle(self) -> None:
         self.library.synchronize()
 
-    def take(self, values: Array, index: Array) -> Array:
+    def take_entries(self, values: Array, index: Array) -> Array:
         return self.xp.take(values, index, axis=values.ndim - 1)
 
     # Duplicates
@@ -76,7 +75,7 @@ class VendorKernels(Kernels):
         slots = side.slots
         if not side.pattern.plan(self.is_canonical):
             runs = side.pattern.plan(self.cells)
-            slots = self.take(slots, self.take(runs.order, runs.ends))
+            slots = self.take_entries(slots, self.take_entries(runs.order, runs.ends))
         return self._spread(Matrix(side.pattern, scaled(self.widened(side.values), side.factor)), lambda _: slots, size)
 
     def add(self, output: Pattern, left: Summand, right: Summand) -> Array:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from sparsecore._contract.aliases import Array, Namespace
-from sparsecore._pattern.index_ops import offsets_of
+from sparsecore.toolkit import Array, IndexOps, Namespace
 
 
 def entry_chunks(count: int, size: int) -> Iterator[slice]:
@@ -16,7 +15,7 @@ def entry_chunks(count: int, size: int) -> Iterator[slice]:
 
 def weighted_chunks(xp: Namespace, weights: Array, size: int) -> Iterator[slice]:
     """Split items so that each slice weighs at most `size`, plus its last item."""
-    offsets = offsets_of(xp, weights)
+    offsets = IndexOps(xp).offsets(weights)
     marks = xp.arange(0, int(offsets[-1]), size, dtype=xp.int64, device=weights.device)
     starts = xp.searchsorted(offsets, marks)
     bounds = [*(int(starts[chunk]) for chunk in range(starts.shape[0])), weights.shape[0]]

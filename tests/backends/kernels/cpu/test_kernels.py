@@ -2,11 +2,12 @@
 
 import tracemalloc
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import DTYPES, assert_same, matrices, random_data, random_tensor, run_python, whole_numbers
+from support import DTYPES, assert_same, matrices, random_data, random_tensor, run_python, summed, whole_numbers
 
 import sparsecore as sc
 
@@ -208,6 +209,28 @@ def test_results_are_bitwise_equal_at_any_thread_count():
         sparse = [a.sampled_matmul(x, x.T), a @ a, a + a.T, a.sampled_sparse_matmul(a, a), a.coalesce() - a.T]
         results.append([a @ x, a @ x[:, 0], a @ x[:, :7], a.transpose_matmul(x), *(s.values for s in sparse)])
     assert [r.tobytes() for r in results[0]] == [r.tobytes() for r in results[1]]
+    np.testing.assert_allclose(results[1][0], summed(a).astype(float) @ x, atol=1e-4)
+
+
+@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two cores")
+def test_a_second_thread_does_work_that_leaves_the_bits_as_they_were():
+    # Idle threads sleep here, so time on any other thread is work on our kernels.
+    script = """
+        import hashlib, time, numpy as np, sparsecore as sc
+        rng = np.random.default_rng(0)
+        a = sc.CsrTensor.from_coo(*rng.integers(0, 20_000, (2, 10**6)), rng.normal(size=10**6), (20_000, 20_000))
+        x = rng.normal(size=(20_000, 64))
+        for threads in (1, 2):
+            sc.set_num_threads(threads)
+            a @ x
+            total, own = time.process_time(), time.thread_time()
+            products = [a @ x for _ in range(10)]
+            total, own = time.process_time() - total, time.thread_time() - own
+            print(1 - own / total, *{hashlib.sha256(product).hexdigest() for product in products})
+    """
+    alone, shared = map(str.split, run_python(script, OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1").splitlines())
+    assert float(alone[0]) < 0.02 < 0.1 < float(shared[0])
+    assert alone[1:] == shared[1:] == [alone[1]]
 
 
 def test_no_temporary_holds_entries_times_width():

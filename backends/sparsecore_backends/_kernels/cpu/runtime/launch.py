@@ -11,7 +11,7 @@ import numba
 from llvmlite.binding import address_of_symbol
 from numpy import ndarray
 
-from sparsecore._dispatch.threads import thread_limit
+from sparsecore.toolkit import thread_limit
 
 from .compile import compile_kernel
 
@@ -59,6 +59,13 @@ class Team:
     def run(self, kernel: Kernel, work: int, *arguments: Any, parts: int = 0) -> None:
         """Run `kernel(part, parts, *arguments)` for every part. By default `parts` follows the work."""
         self.launch(kernel.compiled(arguments), work, arguments, parts)
+
+    def run_with_buffer(self, kernel: Kernel, costs: ndarray[Any, Any], columns: int, *arguments: Any) -> None:
+        """Run a kernel whose parts each clear a buffer of `columns`, in few enough parts to afford that."""
+        work = int(costs[-1]) + 8 * len(costs)
+        threads = self.size(work)
+        parts = 1 if threads == 1 else max(1, min(8 * threads, work // (columns + 20_000)))
+        self.run(kernel, work, costs, columns, *arguments, parts=parts)
 
     def launch(self, compiled: Callable[..., int], work: int, arguments: tuple[Any, ...], parts: int = 0) -> None:
         """Like `run`, for a kernel that is compiled for exactly these types."""

@@ -53,12 +53,15 @@ def row_span(indptr: Buffer, row: Any) -> tuple[Any, Any]:
 @helper
 def rows_within(offsets: Buffer, first: Any, last: Any, size: int) -> Any:
     """Return the end of the rows from `first` that have at most `size` entries. It takes one row, if there is any."""
-    low, high, bound = (
-        min(first + unsigned(1), last),
-        min(last, first + unsigned(size)),
-        np.int64(offsets[first]) + size,
-    )
+    low = min(first + unsigned(1), last)
+    high = min(last, first + unsigned(size))
+    bound = np.int64(offsets[first]) + size
     while low < high:
         middle = (low + high + unsigned(1)) >> unsigned(1)
         low, high = (middle, high) if offsets[middle] <= bound else (low, middle - unsigned(1))
     return low
+
+
+def running_total(counts: Buffer) -> Buffer:
+    """Turn counts that follow a leading 0 into offsets, in place."""
+    return np.cumsum(counts, out=counts)

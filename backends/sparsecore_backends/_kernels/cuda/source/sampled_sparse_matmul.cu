@@ -10,8 +10,8 @@ struct Rows {
 
 // A group takes one entry (i, j): the dot product of row i of `left` and row j of `right_t`. Its lanes share the
 // shorter row and search the longer, so a hub costs its leaves a logarithm and not its length.
-extern "C" __global__ void masked_product(Size lanes, Size nnz, const Index* rows, const Index* indices, Rows left,
-                                          Rows right_t, Strided<Value> out) {
+extern "C" __global__ void sampled_sparse_matmul(Size lanes, Size nnz, const Index* rows, const Index* indices,
+                                                 Rows left, Rows right_t, Strided<Value> out) {
   Group group(lanes);
   bool busy = group.number < nnz;
   Sum sum = Sum();

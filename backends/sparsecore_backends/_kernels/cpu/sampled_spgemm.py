@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..pattern import Matrix, Pattern
+from .base import CpuBase
 from .runtime import simd
 from .runtime.compile import helper
 from .runtime.launch import kernel
-from .runtime.parts import Buffer, row_share, row_span, unsigned
+from .runtime.parts import Buffer, row_share, row_span, running_total, unsigned
 
 # A binary search costs about this many steps of a plain walk.
 _SEARCH_COST = 24
@@ -36,7 +38,7 @@ def _add_row(sums: Buffer, scale: Any, indices: Buffer, values: Buffer, begin: A
 
 
 @kernel(outputs=1)
-def masked_costs(
+def row_costs(
     part: int,
     parts: int,
     mask_indptr: Buffer,
@@ -57,7 +59,7 @@ def masked_costs(
 
 
 @kernel(outputs=1)
-def masked_product(
+def sum_rows(
     part: int,
     parts: int,
     costs: Buffer,
@@ -78,7 +80,8 @@ def masked_product(
     far longer than the mask's is searched instead, which keeps hubs from costing quadratic time.
     """
     first, last = row_share(costs, part, parts)
-    sums, one, four = np.zeros(columns, out.dtype), unsigned(1), unsigned(4)
+    sums = np.zeros(columns, out.dtype)
+    one, four = unsigned(1), unsigned(4)
     for row in range(first, last):
         mask_start, mask_stop = row_span(mask_indptr, row)
         whole = mask_stop - ((mask_stop - mask_start) & unsigned(3))
@@ -105,3 +108,13 @@ def masked_product(
             simd.store_flat(out, slot, simd.gather(sums, simd.places(mask_indices, slot, 4)))
         for slot in range(whole, mask_stop):
             out[slot] = sums[unsigned(mask_indices[slot])]
+
+
+def sampled_sparse_matmul(kernels: CpuBase, mask: Pattern, left: Matrix, right: Matrix) -> Buffer:
+    a, b = left.pattern, right.pattern
+    costs = np.zeros(mask.shape[0] + 1, np.int64)
+    kernels.team.run(row_costs, 2 * a.nnz, mask.indptr, a.indptr, a.indices, b.indptr, costs[1:])
+    out = np.empty(mask.nnz, left.values.dtype)
+    operands = mask.indptr, mask.indices, a.indptr, a.indices, left.values, b.indptr, b.indices, right.values
+    kernels.team.run_with_buffer(sum_rows, running_total(costs), mask.shape[1], *operands, out)
+    return out

@@ -1,0 +1,98 @@
+"""`CpuBase`: what every family of tuned kernels needs, and the table of the optional ones."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from sparsecore.toolkit import Array, host_memory
+
+from ..pattern import Pattern
+from ..portable.kernels import Kernels
+from ..portable.numpy_scatter import scatter_reduce
+from . import movement, sorting
+from .runtime.launch import Team
+from .runtime.parts import Buffer
+
+A = TypeVar("A")
+F = TypeVar("F", bound=Callable[..., Buffer])
+
+CACHE_LINE = 64
+FEW_ENTRIES = 1 << 12
+"""Below this, NumPy moves values as fast as a kernel, and needs no compiling."""
+
+OPTIONAL_KERNELS: dict[str, Callable[..., Buffer]] = {}
+
+
+def optional_kernel(function: F) -> F:
+    """Offer `function(kernels, pattern, *arguments)` as the CPU's kernel for the primitive of the same name.
+
+    Its arrays are views of the operands, in any layout. `kernels.prepare` makes one fit for compiled code.
+    """
+    OPTIONAL_KERNELS[function.__name__] = function
+    return function
+
+
+def aligned_empty(rows: int, columns: int, dtype: np.dtype[Any]) -> Buffer:
+    """Start large matrices on a cache line, so that vector accesses do not straddle two."""
+    size = rows * columns * dtype.itemsize
+    if size < 1 << 16:
+        return np.empty((rows, columns), dtype)
+    raw = np.empty(size + CACHE_LINE, np.uint8).data
+    # NumPy's `ctypes.data` builds a Python object on every call.
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))
+    return np.ndarray((rows, columns), dtype, raw, -address % CACHE_LINE)
+
+
+class CpuBase(Kernels):
+    """`allowed_threads` returns the array library's own limit, if it has one."""
+
+    def __init__(self, allowed_threads: Callable[[], int] | None = None) -> None:
+        super().__init__(np, scatter_reduce, lambda device: host_memory())
+        self.team = Team(allowed_threads)
+
+    def optional(self, name: str) -> Callable[..., Array] | None:
+        return partial(OPTIONAL_KERNELS[name], self) if name in OPTIONAL_KERNELS else None
+
+    def view(self, array: Array) -> Buffer:
+        return np.asarray(array)
+
+    def prepare(self, array: Buffer) -> Buffer:
+        """Return an array with a unit stride on its last axis. Its rows may lie any distance apart."""
+        if not array.flags.aligned:
+            return array.copy()
+        if array.strides[-1] == array.itemsize or array.shape[-1] <= 1:
+            return array
+        if array.ndim == 1 or array.size < 1 << 14:
+            return np.ascontiguousarray(array)
+        packed = aligned_empty(array.shape[0], array.shape[1], array.dtype)
+        self.team.run(movement.copy_tiles, 2 * array.size, array, packed)
+        return packed
+
+    def leave(self, result: Array, like: A) -> A:
+        return cast("A", result)
+
+    def take_entries(self, values: Buffer, index: Buffer) -> Buffer:
+        # Strided values are not packed first: the cost must follow the index, however long they are.
+        fits_kernel = values.flags.c_contiguous and values.flags.aligned and values.itemsize >= 4
+        if len(index) < FEW_ENTRIES or not fits_kernel:
+            taken: Buffer = values[index]
+            return taken
+        out = np.empty(len(index), values.dtype)
+        self.team.run(movement.take, len(index), values, index, out)
+        return out
+
+    def entry_rows(self, pattern: Pattern) -> Buffer:
+        rows: Buffer = np.empty_like(pattern.indices)
+        self.team.run(sorting.fill_rows, pattern.nnz + 8 * pattern.shape[0], pattern.indptr, rows)
+        return rows
+
+    def is_canonical(self, pattern: Pattern) -> bool:
+        found = np.zeros(1, np.int8)
+        work = pattern.nnz // 4 + 4 * pattern.shape[0]
+        self.team.run(sorting.find_disorder, work, pattern.indptr, pattern.indices, found)
+        return not found[0]

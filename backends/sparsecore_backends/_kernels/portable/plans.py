@@ -1,0 +1,166 @@
+"""`PatternKernels`: work on patterns alone, and the border between a backend's arrays and the kernels' own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from sparsecore.toolkit import (
+    HALF_DTYPES,
+    Array,
+    Device,
+    IndexOps,
+    Namespace,
+    Shape,
+    dtype_names,
+    index_dtype,
+    read_only,
+    require_memory,
+)
+
+from ..pattern import Pattern
+
+A = TypeVar("A")
+
+_INT64_MAX = 2**63 - 1
+
+
+class Merged(NamedTuple):
+    """The sorted, duplicate-free form of a pattern, and the slot in it of each original entry."""
+
+    pattern: Pattern
+    slots: Array
+
+
+class PatternKernels:
+    """The methods that take only a pattern are plans, called through `Pattern.plan`."""
+
+    chunk_elements = 1 << 16
+    """The length of a temporary."""
+
+    def __init__(
+        self, xp: Namespace, scatter_reduce: Callable[..., Array], total_memory: Callable[[Device], int]
+    ) -> None:
+        self.xp = xp
+        self.index = IndexOps(xp)
+        self.scatter_reduce = scatter_reduce
+        self.total_memory = total_memory
+        self.dtype_names = dtype_names(xp)
+        self._halves = [dtype for dtype, name in self.dtype_names.items() if name in HALF_DTYPES]
+
+    # The border
+
+    def view(self, array: Array) -> Array:
+        """Return the backend's array as one of the kernels', without copying."""
+        return array
+
+    def prepare(self, array: Array) -> Array:
+        """Return one of the kernels' arrays ready for arithmetic: half precision is widened."""
+        return self.xp.astype(array, self.xp.float32) if array.dtype in self._halves else array
+
+    def enter(self, array: Array) -> Array:
+        return self.prepare(self.view(array))
+
+    def leave(self, result: Array, like: A) -> A:
+        """Return a result as the backend's array, in the dtype of `like`."""
+        operand: Any = like
+        narrowed: A = self.xp.astype(result, operand.dtype, copy=False)
+        return narrowed
+
+    def lend(self, indices: Array) -> Array:
+        """Return an index array as the backend's, without copying, for someone who will not write it."""
+        return indices
+
+    def share(self, indices: Array) -> Array:
+        """Return an index array as the backend's, in a form that cannot change the original."""
+        return read_only(indices) if isinstance(indices, np.ndarray) else self.xp.asarray(indices, copy=True)
+
+    def settle(self) -> None:
+        """Wait for the work that is queued, if any can be."""
+
+    # Making patterns
+
+    def pattern(self, indptr: Array, indices: Array, shape: Shape, copy: bool = False) -> Pattern:
+        xp, shape = self.xp, (int(shape[0]), int(shape[1]))
+        dtype = index_dtype(xp, shape, indices.shape[0])
+        return Pattern(xp.astype(indptr, dtype, copy=copy), xp.astype(indices, dtype, copy=copy), shape, self.settle)
+
+    def canonical_pattern(self, indptr: Array, indices: Array, shape: Shape) -> Pattern:
+        """Wrap arrays that are sorted and duplicate-free by construction."""
+        pattern = self.pattern(indptr, indices, shape)
+        pattern.plans[self.is_canonical.__name__] = True
+        return pattern
+
+    def sort_coordinates(self, rows: Array, columns: Array, shape: Shape) -> tuple[Array, Array, Array, Array | None]:
+        """As `IndexOps.sort_coordinates`."""
+        return self.index.sort_coordinates(rows, columns, shape)
+
+    # Plans
+
+    def entry_rows(self, pattern: Pattern) -> Array:
+        return self.xp.astype(self.index.entry_rows(pattern.indptr), pattern.indices.dtype, copy=False)
+
+    def transposed(self, pattern: Pattern) -> tuple[Pattern, Array]:
+        xp = self.xp
+        rows, columns = pattern.shape
+        order = xp.astype(xp.argsort(pattern.indices, stable=True), pattern.indices.dtype, copy=False)
+        indptr = self.index.row_offsets(xp.take(pattern.indices, order), columns)
+        return self.pattern(indptr, xp.take(pattern.plan(self.entry_rows), order), (columns, rows)), order
+
+    def is_canonical(self, pattern: Pattern) -> bool:
+        return self.index.is_canonical(pattern.plan(self.entry_rows), pattern.indices)
+
+    def merged(self, pattern: Pattern) -> Merged:
+        rows = pattern.plan(self.entry_rows)
+        indptr, indices, order, sorted_slots = self.sort_coordinates(rows, pattern.indices, pattern.shape)
+        if sorted_slots is None:
+            sorted_slots = self.index.count_up(pattern.nnz, rows)
+        slots = self.scatter_reduce(sorted_slots, order, pattern.nnz, "sum")
+        result = self.canonical_pattern(indptr, indices, pattern.shape)
+        return Merged(result, self.xp.astype(slots, result.indices.dtype))
+
+    def visible(self, pattern: Pattern) -> Array:
+        """Mark the entries that no later duplicate shadows."""
+        merged, slots = pattern.plan(self.merged)
+        entries = self.index.count_up(pattern.nnz, slots)
+        return self.xp.take(self.scatter_reduce(entries, slots, merged.nnz, "max"), slots) == entries
+
+    def compacted(self, pattern: Pattern) -> tuple[Array, Pattern] | None:
+        """The columns in use and the pattern on those alone, if they are few."""
+        used, (narrow,) = self.narrowed(pattern)
+        return None if used is None else (used, narrow)
+
+    # What is not kept
+
+    def canonical(self, pattern: Pattern) -> Pattern:
+        return pattern if pattern.plan(self.is_canonical) else pattern.plan(self.merged).pattern
+
+    def keys(self, pattern: Pattern) -> Array:
+        """Number each entry's cell, row by row. The pattern must be narrow enough for that to fit int64."""
+        return self.index.wide(pattern.plan(self.entry_rows)) * pattern.shape[1] + self.index.wide(pattern.indices)
+
+    def narrowed(self, *patterns: Pattern) -> tuple[Array | None, list[Pattern]]:
+        """Renumber the columns that are in use, if they are few, so that no buffer is as long as the rest.
+
+        Returns the old number of each new column, or None if nothing changed, and the patterns.
+        """
+        rows, columns = sum(pattern.shape[0] for pattern in patterns), patterns[0].shape[1]
+        if columns <= 4 * (rows + sum(pattern.nnz for pattern in patterns)) and rows * columns <= _INT64_MAX:
+            return None, list(patterns)
+        xp = self.xp
+        used = self.index.distinct(xp.concat([pattern.indices for pattern in patterns]))
+
+        def renumbered(pattern: Pattern) -> Pattern:
+            places = xp.searchsorted(used, xp.astype(pattern.indices, used.dtype))
+            return self.pattern(pattern.indptr, places, (pattern.shape[0], used.shape[0]))
+
+        return used, [renumbered(pattern) for pattern in patterns]
+
+    def require_product(self, entries: int, like: Pattern, exact: bool = False) -> None:
+        # An entry takes at least a 4-byte index and a 4-byte value; 8-byte indices from 2**31 entries on.
+        needed = entries * (8 if entries < 2**31 else 12)
+        what = f"a product of {'' if exact else 'at least '}{entries} entries"
+        fix = "If only some are needed, use sampled_sparse_matmul."
+        require_memory("csr_product_pattern", what, needed, self.total_memory(like.indptr.device), fix)

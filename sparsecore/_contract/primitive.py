@@ -1,0 +1,122 @@
+"""`Primitive`: the one record of a kernel call.
+
+Batching, autodiff, tracing, `checked` and the support table all read these records, and keep no list of their own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, NamedTuple
+
+from .aliases import Array
+from .shapes import broadcast
+
+
+class Derivative(NamedTuple):
+    """A primitive's derivatives. They call only primitives, so they can be differentiated again.
+
+    `adjoints[i](context, grad, *args)` is the gradient of operand `i`, before it is summed to that operand's shape.
+    As in torch, an adjoint is the conjugate transpose of the derivative.
+
+    A "linear" primitive is linear in all its operands together, and a "bilinear" one in each of its first two, so
+    their tangents follow. The other kinds give `tangents`, which are called as the adjoints are. A rule of the kind
+    "of result" gets the primitive's result in place of its first operand.
+    """
+
+    kind: Literal["linear", "bilinear", "general", "of result"]
+    adjoints: tuple[Callable[..., Array], ...]
+    tangents: tuple[Callable[..., Array], ...] = ()
+
+
+class Rounding(NamedTuple):
+    """How far a backend's result may lie from the reference's. Each function gets the method's arguments last."""
+
+    terms: Callable[..., int] = lambda longest_line, handle, *rest: longest_line(handle)
+    """The most terms in any sum; 0 for a method that only moves numbers."""
+    magnitude: Callable[..., Any] | None = None
+    """The size of those terms, from the expected result. By default, the method's result on absolute values."""
+    measure: Callable[..., Any] | None = None
+    """Where several results are right: what they have in common, from the reference backend and one result."""
+
+
+EXACT = Rounding(terms=lambda *arguments: 0)
+
+
+class Method(NamedTuple):
+    """The backend's method for a primitive: one of `SparseOps`, or one that a backend may offer."""
+
+    name: str
+    arity: int
+    arguments: Callable[..., tuple[Any, ...] | None] | None = None
+    """Maps the primitive's arguments to the method's, or to None where the method does not apply.
+
+    By default the pattern's handle comes first, then the operands, and then the rest.
+    """
+    batched: bool = False
+    """Whether `csr_batched` may be asked for it."""
+    rounding: Rounding = Rounding()
+    oracle: Callable[..., Array] | None = None
+    """Gives its result, from the reference's context and its arguments, if the reference backend lacks the method."""
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """A raw kernel, with its shapes and its derivatives.
+
+    Its arguments are its operands, which are arrays, and then patterns, index arrays and Python numbers.
+
+    Attributes
+    ----------
+    name
+        Its name at every layer.
+    kernel
+        `kernel(context, *args)` works on any backend. It is None if the method is one of `SparseOps`.
+    ranks
+        The rank of each operand, without leading axes.
+    core_shape, operand_shapes
+        Map the arguments to the shape of the result, and to those that the operands must have, without leading axes.
+    elementwise
+        Whether `kernel` takes leading axes itself.
+    integer
+        Whether the result is int64, and so has no derivative. Otherwise it has the first operand's dtype.
+    """
+
+    name: str
+    kernel: Callable[..., Array] | None
+    ranks: tuple[int, ...]
+    core_shape: Callable[..., tuple[int, ...]]
+    elementwise: bool = False
+    integer: bool = False
+    _: KW_ONLY
+    operand_shapes: Callable[..., tuple[tuple[int, ...], ...]] | None = None
+    method: Method | None = None
+    derivative: Derivative | None = None
+
+    def leading_shapes(self, args: tuple[Any, ...]) -> list[tuple[int, ...]]:
+        return [tuple(array.shape[:-rank]) for array, rank in zip(args, self.ranks, strict=False)]
+
+    def shape(self, *args: Any) -> tuple[int, ...]:
+        """Return the shape of the result."""
+        return (*broadcast(self.name, *self.leading_shapes(args)), *self.core_shape(*args))
+
+    def run(self, context: Any, *args: Any) -> Array:
+        """Return the result, with leading axes broadcast. Nothing is recorded for differentiation."""
+        return context.run(self, args)
+
+    def method_arguments(self, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        if self.method is None:
+            return None
+        if self.method.arguments is not None:
+            return self.method.arguments(*args)
+        count = len(self.ranks)
+        return args[count].handle, *args[:count], *args[count + 1 :]
+
+
+PRIMITIVES: dict[str, Primitive] = {}
+"""Every primitive, by name."""
+
+
+def methods() -> dict[str, Method]:
+    """Return the method of each primitive that has one, by the method's name."""
+    return {primitive.method.name: primitive.method for primitive in PRIMITIVES.values() if primitive.method}

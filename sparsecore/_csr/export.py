@@ -1,0 +1,53 @@
+"""A matrix as arrays, or as text."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._contract.aliases import Array
+from .._contract.data import CsrData
+from .._contract.indices import check_index_base
+from .._contract.shapes import dims
+from .._pattern.plans import entry_rows
+from .._pattern.structure import Structure
+from .._primitives import dense as primitives
+from .._validate.options import check_choice
+from .reordering import transpose
+
+
+def to_data(a: Structure, values: Array, index_base: int = 0) -> CsrData:
+    check_index_base("to_data", index_base)
+    data = a.context.backend.csr_to_data(a.handle, values)
+    if index_base == 0:
+        return data
+    return CsrData(data.indptr + np.int64(1), data.indices + np.int64(1), data.values, data.shape, 1)
+
+
+def to_coo(a: Structure, values: Array) -> tuple[Array, Array, Array]:
+    columns = a.context.backend.csr_indices(a.handle)[1]
+    rows = a.context.xp.astype(a.cached(entry_rows), columns.dtype, copy=True)
+    return rows, columns, values
+
+
+def to_csc(a: Structure, values: Array) -> tuple[Array, Array, Array]:
+    by_columns, values = transpose(a, values)
+    indptr, indices = a.context.backend.csr_indices(by_columns.handle)
+    return indptr, indices, values
+
+
+def to_dense(a: Structure, values: Array, order: str) -> Array:
+    check_choice("to_dense", "order", order, ("C", "F"))
+    if order == "C":
+        return a.context.call(primitives.to_dense, values, a)
+    return to_dense(*transpose(a, values), "C").mT
+
+
+def scatter_add(a: Structure, values: Array) -> Array:
+    return a.context.call(primitives.scatter_add, values, a)
+
+
+def describe(a: Structure, values: Array) -> str:
+    shape = dims((*values.shape[:-1], *a.shape))
+    entries = "1 entry" if a.nnz == 1 else f"{a.nnz} entries"
+    dtype = a.context.names.get(values.dtype, values.dtype)
+    return f"<CsrTensor {shape}, {entries}, {dtype}, {a.context.backend.name} on {a.device}>"

@@ -1,0 +1,20 @@
+"""The same entries in another order: transposed, or sorted and merged."""
+
+from __future__ import annotations
+
+from .._contract.aliases import Array
+from .._pattern.plans import is_canonical, transposed
+from .._pattern.remap import Remap, coalesced
+from .._pattern.structure import Parts, Structure
+from .._primitives.movement import remapped
+
+
+def transpose(a: Structure, values: Array) -> Parts:
+    result, permutation = a.cached(transposed)
+    return remapped(Remap(result, a.nnz, permutation), values)
+
+
+def coalesce(a: Structure, values: Array) -> Parts:
+    if a.cached(is_canonical):
+        return a, values
+    return remapped(a.cached(coalesced), values)

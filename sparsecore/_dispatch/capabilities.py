@@ -1,0 +1,160 @@
+"""`Capabilities`: the optional methods that a backend offers. No other module looks for them."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+from .._contract import optional
+from .._contract.aliases import Array, Device, Shape
+from .._contract.memory_space import MemorySpace
+from .._contract.primitive import methods
+from .._contract.protocol import AnyBackend, SparseOps
+from .._validate.arrays import array_type_of
+
+G = TypeVar("G", "KernelHooks", "AutodiffHooks", "DeviceHooks", "InteropHooks")
+
+# More than any call passes as the `*args` of a Protocol's method.
+_MANY_ARGUMENTS = 8
+
+
+@dataclass(frozen=True)
+class KernelHooks:
+    """Faster routes, and plans. For the kernels of primitives, see `Capabilities.kernel`."""
+
+    csr_batched: Callable[..., Array] | None
+    csr_plain_add: Callable[[Any, Array, Any, Array, complex, complex], Any] | None
+    csr_plain_matmul: Callable[[Any, Array, Array], Array] | None
+    csr_sort_coordinates: Callable[[Array, Array, Shape], tuple[Any, Array, Array | None]] | None
+    csr_entry_rows: Callable[[Any], Array] | None
+    csr_is_canonical: Callable[[Any], bool] | None
+    csr_merged: Callable[[Any], tuple[Any, Array]] | None
+    csr_held_arrays: Callable[[Any], Iterable[Array]] | None
+    csr_release_plans: Callable[[Any], None] | None
+    trusted_kernel: Callable[[str], Callable[..., Any] | None] | None
+
+
+@dataclass(frozen=True)
+class AutodiffHooks:
+    differentiate: Callable[..., Array] | None
+    eagerly: Callable[..., Any] | None
+    vjp: Callable[[Callable[..., Array], tuple[Array, ...], Array], tuple[Array, ...]] | None
+    autocast: Callable[[Array], Array] | None
+    make_token: Callable[[object], Any] | None
+
+
+@dataclass(frozen=True)
+class DeviceHooks:
+    total_memory: Callable[[Device], int] | None
+    synchronize: Callable[[Device], None] | None
+    beside: Callable[..., Any] | None
+    memory_space: Callable[[Array], MemorySpace] | None
+    start_copy: Callable[[Array, MemorySpace], optional.Transfer[Array]] | None
+
+
+@dataclass(frozen=True)
+class InteropHooks:
+    array_type: type[Any]
+    native_arrays: Callable[[Any], optional.NativeArrays[Array]] | None
+    native_matrix: Callable[[Array, Array, Array, Shape], Any] | None
+
+
+@functools.cache
+def _protocol_arities() -> dict[str, int]:
+    """Return how many arguments each method of the optional Protocols is called with."""
+    arities = {}
+    for _, protocol in inspect.getmembers(optional, inspect.isclass):
+        if protocol.__module__ == optional.__name__:
+            for name, function in inspect.getmembers(protocol, inspect.isfunction):
+                variadic = function.__code__.co_flags & inspect.CO_VARARGS
+                arities[name] = function.__code__.co_argcount - 1 + (_MANY_ARGUMENTS if variadic else 0)
+    return arities
+
+
+def _binds(function: Callable[..., Any], count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:
+        # Compiled functions often have no signature to read.
+        return True
+    return True
+
+
+# Reading a signature is slow, and programs make many instances of one class.
+_function_binds = functools.lru_cache(512)(_binds)
+
+
+def _fits(method: Any, count: int) -> bool:
+    if inspect.ismethod(method) and inspect.isfunction(method.__func__):
+        return _function_binds(method.__func__, count + 1)
+    return callable(method) and _binds(method, count)
+
+
+class Capabilities:
+    """What a backend offers beside `SparseOps`. A hook is None if the backend lacks it.
+
+    Attributes
+    ----------
+    kernels, autodiff, devices, interop
+        The methods of `sparsecore.extensions`, each under its own name. `interop` also has the `array_type`.
+    """
+
+    def __init__(self, backend: AnyBackend) -> None:
+        self._backend = backend
+        self._hooks: dict[str, Callable[..., Any] | None] = {}
+        self._trusted: dict[str, Callable[..., Any] | None] = {}
+        self._kernels: dict[str, Callable[..., Any] | None] = {}
+        self.autodiff = self._group(AutodiffHooks)
+        self.devices = self._group(DeviceHooks)
+        self.interop = self._group(InteropHooks, array_type=array_type_of(backend))
+        self.kernels = self._group(KernelHooks)
+
+    def offers(self, name: str) -> bool:
+        """Tell whether the backend has the method of this name, with a signature that fits."""
+        return self.method(name) is not None
+
+    def method(self, name: str) -> Callable[..., Any] | None:
+        """Return a method of `SparseOps`, of an optional Protocol or of a primitive."""
+        if name not in self._hooks:
+            self._hooks[name] = self._look_up(name)
+        return self._hooks[name]
+
+    def trusted(self, name: str) -> Callable[..., Any] | None:
+        """Return what the backend's `trusted_kernel` has for a method."""
+        if name not in self._trusted:
+            find = self.kernels.trusted_kernel
+            self._trusted[name] = None if find is None else find(name)
+        return self._trusted[name]
+
+    def kernel(self, name: str) -> Callable[..., Any] | None:
+        """Return the quickest way to call a method with arguments that are known to be valid."""
+        try:
+            return self._kernels[name]
+        except KeyError:
+            return self._kernels.setdefault(name, self.trusted(name) or self.method(name))
+
+    def _group(self, kind: type[G], **known: Any) -> G:
+        hooks = {field.name: self.method(field.name) for field in fields(kind) if field.name not in known}
+        return kind(**hooks, **known)  # type: ignore[arg-type]
+
+    def _look_up(self, name: str) -> Callable[..., Any] | None:
+        backend = self._backend
+        if name in vars(SparseOps) or name == "csr_indices":
+            # Read on each call, so that a profiler or a mock put in its place later is honoured.
+            return lambda *args: getattr(backend, name)(*args)
+        found: Callable[..., Any] | None = getattr(backend, name, None)
+        arities = _protocol_arities() | {method.name: method.arity for method in methods().values()}
+        if found is None or name not in arities or not _fits(found, arities[name]):
+            return None
+        if name in vars(optional.Shortcuts) or name == "trusted_kernel":
+            # These go round the backend's other methods, so a wrapper that only forwards them would be skipped.
+            if getattr(found, "__self__", None) is not backend:
+                return None
+            if name != "trusted_kernel" and self.autodiff.differentiate is not None:
+                return None
+        return found

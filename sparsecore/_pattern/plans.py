@@ -1,0 +1,84 @@
+"""What is derived from one pattern, through `Structure.cached`. What the backend keeps is borrowed, not copied.
+
+Kernels read these arrays unchecked, so users never get them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._contract.aliases import Array
+from .structure import Structure
+
+
+def index_arrays(a: Structure) -> tuple[Array, Array]:
+    if (lend := a.context.capabilities.trusted("csr_indices")) is None:
+        return a.context.backend.csr_indices(a.handle)
+    arrays: tuple[Array, Array] = lend(a.handle)
+    a.borrowed += arrays
+    return arrays
+
+
+def entry_rows(a: Structure) -> Array:
+    if (lend := a.context.capabilities.kernels.csr_entry_rows) is None:
+        return a.index.entry_rows(a.cached(index_arrays)[0])
+    rows = lend(a.handle)
+    a.borrowed.append(rows)
+    return rows
+
+
+def is_canonical(a: Structure) -> bool:
+    ask = a.context.capabilities.kernels.csr_is_canonical
+    return a.index.is_canonical(*coordinates(a)) if ask is None else ask(a.handle)
+
+
+def transposed(a: Structure) -> tuple[Structure, Array]:
+    """Return the transpose, and the entry that each of its entries is."""
+    if (lend := a.context.capabilities.trusted("csr_transpose_with_permutation")) is None:
+        handle, permutation = a.context.backend.csr_transpose_with_permutation(a.handle)
+    else:
+        handle, permutation = lend(a.handle)
+        a.borrowed.append(permutation)
+    return a.sibling(handle), permutation
+
+
+def places_in_transpose(a: Structure) -> Array:
+    return inverse(a, a.cached(transposed)[1])
+
+
+def row_counts(a: Structure) -> Array:
+    return a.index.lengths(a.cached(index_arrays)[0])
+
+
+def column_counts(a: Structure) -> Array:
+    xp, columns = a.context.xp, a.cached(index_arrays)[1]
+    return a.context.backend.scatter_reduce(xp.ones_like(columns, dtype=xp.int64), columns, a.shape[1], "sum")
+
+
+# These read the plans above, and are not cached themselves.
+
+
+def coordinates(a: Structure) -> tuple[Array, Array]:
+    return a.cached(entry_rows), a.cached(index_arrays)[1]
+
+
+def lines_of(a: Structure, axis: int) -> Array:
+    """Return each entry's position on `axis`: its row for 0, its column for 1."""
+    return a.cached(index_arrays)[1] if axis else a.cached(entry_rows)
+
+
+def inverse(a: Structure, permutation: Array) -> Array:
+    """Invert a permutation of the entries."""
+    entries = a.index.count_up(a.nnz, permutation)
+    return a.context.backend.scatter_reduce(entries, permutation, a.nnz, "sum")
+
+
+def has_pattern_of(a: Structure, handle: Any) -> bool:
+    """Compare with a handle by identity, and then by content."""
+    if handle is a.handle:
+        return True
+    backend, xp = a.context.backend, a.context.xp
+    if backend.csr_shape(handle) != a.shape or backend.csr_nnz(handle) != a.nnz:
+        return False
+    pairs = zip(a.cached(index_arrays), backend.csr_indices(handle), strict=True)
+    return all(mine.device == theirs.device and bool(xp.all(mine == theirs)) for mine, theirs in pairs)

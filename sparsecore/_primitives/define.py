@@ -1,0 +1,54 @@
+"""`define`: how a primitive gets its record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .._contract.aliases import Array
+from .._contract.primitive import PRIMITIVES, Derivative, Method, Primitive
+from .._dispatch.context import Context
+from .._pattern.structure import around
+
+
+def define(
+    name: str,
+    *,
+    ranks: tuple[int, ...],
+    operand_shapes: Callable[..., tuple[tuple[int, ...], ...]],
+    core_shape: Callable[..., tuple[int, ...]],
+    derivative: Derivative | None,
+    kernel: Callable[..., Array] | None = None,
+    method: Method | None = None,
+    elementwise: bool = False,
+    integer: bool = False,
+) -> Primitive:
+    """Make a primitive and enter it in `PRIMITIVES`. `Primitive` describes the fields."""
+    if kernel is not None and method is not None and method.arguments is None:
+        method = method._replace(oracle=_on_handle(kernel, len(ranks)))
+    PRIMITIVES[name] = Primitive(
+        name,
+        kernel,
+        ranks,
+        core_shape,
+        elementwise,
+        integer,
+        operand_shapes=operand_shapes,
+        method=method,
+        derivative=derivative,
+    )
+    return PRIMITIVES[name]
+
+
+def _on_handle(kernel: Callable[..., Array], count: int) -> Callable[..., Array]:
+    """Return a generic kernel of `count` operands as a function of its method's arguments."""
+
+    def oracle(context: Context, handle: Any, *args: Any) -> Array:
+        return kernel(context, *args[:count], around(context, handle), *args[count:])
+
+    return oracle
+
+
+def adjoint_is(other: Callable[[], Primitive]) -> Derivative:
+    """The derivative of a linear primitive whose adjoint is `other()`, with the same further arguments."""
+    return Derivative("linear", (lambda context, grad, operand, *rest: context.call(other(), grad, *rest),))

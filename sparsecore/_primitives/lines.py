@@ -1,0 +1,63 @@
+"""Between the entries and one number for each line. A line is a row for `axis` 0, and a column for 1."""
+
+from __future__ import annotations
+
+from .._contract.aliases import Array
+from .._contract.primitive import Primitive
+from .._dispatch.context import Context
+from .._pattern.plans import column_counts, lines_of, row_counts
+from .._pattern.structure import Structure
+from .casts import for_long_sums
+from .define import adjoint_is, define
+from .movement import segment_sum, take_entries
+
+
+def _spread(context: Context, vector: Array, a: Structure, axis: int) -> Array:
+    """Give each entry the element for its line."""
+    return take_entries.run(context, vector, lines_of(a, axis), a.shape[axis])
+
+
+spread: Primitive = define(
+    "spread",
+    ranks=(1,),
+    operand_shapes=lambda vector, a, axis: ((a.shape[axis],),),
+    core_shape=lambda vector, a, axis: (a.nnz,),
+    kernel=_spread,
+    derivative=adjoint_is(lambda: line_sum),
+)
+
+
+def _line_sum(context: Context, values: Array, a: Structure, axis: int) -> Array:
+    size = a.shape[axis]
+    context.require_memory("sum", f"a result of {size} elements", size * context.item_size(values), a.device)
+    sums = segment_sum.run(context, for_long_sums(context, values), lines_of(a, axis), size)
+    return context.xp.astype(sums, values.dtype, copy=False)
+
+
+line_sum: Primitive = define(
+    "line_sum",
+    ranks=(1,),
+    operand_shapes=lambda values, a, axis: ((a.nnz,),),
+    core_shape=lambda values, a, axis: (a.shape[axis],),
+    kernel=_line_sum,
+    derivative=adjoint_is(lambda: spread),
+)
+
+
+def _per_entry(context: Context, sums: Array, a: Structure, axis: int) -> Array:
+    """Divide each line's sums by its number of entries, if it has any."""
+    xp = context.xp
+    counts = a.cached(column_counts if axis else row_counts)
+    divisors = xp.astype(xp.maximum(counts, xp.ones_like(counts)), sums.dtype)
+    return sums / divisors[:, None]
+
+
+per_entry: Primitive = define(
+    "per_entry",
+    ranks=(2,),
+    operand_shapes=lambda sums, a, axis: ((a.shape[axis], sums.shape[-1]),),
+    core_shape=lambda sums, a, axis: (sums.shape[-2], sums.shape[-1]),
+    kernel=_per_entry,
+    elementwise=True,
+    derivative=adjoint_is(lambda: per_entry),
+)

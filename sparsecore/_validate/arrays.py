@@ -1,0 +1,65 @@
+"""Telling arrays from other things, and whether operands are on one backend and one device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._contract.aliases import Device
+from .._contract.errors import BackendError, DeviceError, SparseError
+from .._contract.protocol import AnyBackend
+
+
+def type_name(value: object) -> str:
+    """Name a value's type with its library, for a message.
+
+    Examples
+    --------
+    >>> type_name(np.ones(1)), type_name([])
+    ('numpy.ndarray', 'list')
+    """
+    kind = type(value)
+    library = kind.__module__.partition(".")[0]
+    return kind.__name__ if library == "builtins" else f"{library}.{kind.__name__}"
+
+
+def is_array(value: object) -> bool:
+    """Tell a dense array of any library from lists, scalars and sparse matrices."""
+    return hasattr(value, "__dlpack__") or (hasattr(value, "__array_namespace__") and not isinstance(value, np.generic))
+
+
+def array_type_of(backend: Any) -> type[Any]:
+    """Return the type of a backend's arrays: the `array_type` that it declares, or else that of an example."""
+    example = backend.from_host(np.zeros(0, np.float32), None)
+    declared = getattr(backend, "array_type", None)
+    return declared if isinstance(declared, type) and isinstance(example, declared) else type(example)
+
+
+def resolve_device(op: str, backend: Any, device: Device) -> Device:
+    """Return `device` as the backend's arrays report it, or raise `DeviceError`. None is the default device.
+
+    Examples
+    --------
+    >>> resolve_device("to_device", sc.get_backend("scipy"), None)
+    'cpu'
+    """
+    try:
+        return backend.from_host(np.zeros(0, np.float32), device).device
+    except SparseError:
+        raise
+    # Array libraries refuse a device with errors of every kind.
+    except Exception as error:
+        reason = f"{type(error).__name__}: {error}".partition("\n")[0]
+        raise DeviceError(f"{op}: backend {backend.name!r} cannot use device {device!r} ({reason}).") from error
+
+
+def require_one_backend(op: str, first: AnyBackend, second: AnyBackend, fix: str = "") -> None:
+    if first is not second and first != second:
+        names = f"{first.name!r} and {second.name!r}"
+        raise BackendError(f"{op}: the operands are on different backends, {names}. {fix}".rstrip())
+
+
+def require_one_device(op: str, first: Device, second: Device, fix: str = "") -> None:
+    if first != second:
+        raise DeviceError(f"{op}: the operands are on different devices, {first} and {second}. {fix}".rstrip())

@@ -1,0 +1,62 @@
+"""What a backend may implement beside `SparseOps`, and the primitives that those Protocols work with.
+
+Each method is optional on its own. They are looked up once, when a backend is first used, and one whose signature
+does not fit is passed over. `capabilities_of` shows what was found.
+"""
+
+from ._contract.optional import (
+    Autocast,
+    Autodiff,
+    Batches,
+    CurrentDevice,
+    DeviceMemory,
+    Extremes,
+    NativeArrays,
+    NativeSparse,
+    Placement,
+    Plans,
+    SharedPlans,
+    Shortcuts,
+    Softmax,
+    Sort,
+    Streams,
+    Take,
+    Tracing,
+    Transfer,
+    TrustedKernels,
+)
+from ._contract.primitive import PRIMITIVES, Derivative, Primitive
+from ._dispatch.context import capabilities_of
+from ._pattern.structure import Structure
+from ._primitives.derivatives import Unsaved, adjoint, reads, tangent
+
+__all__ = [
+    "PRIMITIVES",
+    "Autocast",
+    "Autodiff",
+    "Batches",
+    "CurrentDevice",
+    "Derivative",
+    "DeviceMemory",
+    "Extremes",
+    "NativeArrays",
+    "NativeSparse",
+    "Placement",
+    "Plans",
+    "Primitive",
+    "SharedPlans",
+    "Shortcuts",
+    "Softmax",
+    "Sort",
+    "Streams",
+    "Structure",
+    "Take",
+    "Tracing",
+    "Transfer",
+    "TrustedKernels",
+    "Unsaved",
+    "adjoint",
+    "capabilities_of",
+    "reads",
+    "tangent",
+]

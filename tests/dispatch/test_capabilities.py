@@ -1,0 +1,120 @@
+"""Which of a backend's methods are taken for hooks, and how often they are looked for."""
+
+import cProfile
+import functools
+import pstats
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from bare_backend import Bare
+from support import assert_same, random_tensor, summed
+
+import sparsecore as sc
+from sparsecore.extensions import capabilities_of
+from sparsecore_backends import ScipyBackend
+
+
+def workload(a):
+    x = np.ones((4, 2))
+    return a @ x, a.with_values(np.stack([a.values] * 2)) @ x, (a + a.T).softmax().scatter_add(), a.coalesce().sum(0)
+
+
+def refuse(self):
+    pytest.fail("it was taken for a hook")
+
+
+@functools.wraps(refuse)
+def decorated(*arguments):
+    return refuse(*arguments)
+
+
+@pytest.mark.parametrize("member", [refuse, decorated, "text", 3], ids=["method", "decorated", "text", "number"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "synchronize",
+        "total_memory",
+        "beside",
+        "differentiate",
+        "eagerly",
+        "autocast",
+        "make_token",
+        "csr_batched",
+        "csr_plain_matmul",
+        "csr_softmax",
+        "take_entries",
+        "trusted_kernel",
+        "array_type",
+    ],
+)
+def test_a_member_that_only_shares_a_hooks_name_is_left_alone(name, member):
+    backend = type("Namesake", (Bare,), {name: member})()
+    assert not capabilities_of(backend).offers(name)
+    for each in (backend, sc.checked(backend)):
+        a = random_tensor(0, (4, 4), 9, backend=each)
+        assert_same(workload(a)[0], summed(a) @ np.ones((4, 2)))
+
+
+def test_a_hook_that_fits_is_called_without_the_rest_of_its_protocol():
+    calls = []
+
+    class Partial(Bare):
+        def synchronize(self, device, stream=None):
+            calls.append(device)
+
+        def csr_softmax(self, handle, scores):
+            return np.full_like(scores, 0.25)
+
+    found = capabilities_of(backend := Partial())
+    assert (found.devices.synchronize, found.offers("csr_softmax_derivative")) == (backend.synchronize, False)
+    assert sc.eye(2, backend=backend).T.softmax().values.tolist() == [0.25, 0.25]
+    assert set(calls) == {"cpu"}
+
+
+def test_each_hook_is_looked_for_once():
+    missed = Counter()
+
+    class Counting(Bare):
+        def __getattr__(self, name):
+            missed[name] += 1
+            raise AttributeError(name)
+
+    backend = Counting()
+    for seed in range(3):
+        workload(random_tensor(seed, (4, 4), 9, backend=backend))
+    assert {"synchronize", "csr_softmax", "csr_batched"} <= set(missed)
+    assert set(missed.values()) == {1}
+
+
+def test_a_declared_array_type_admits_its_other_subclasses():
+    class Made(np.ndarray):
+        pass
+
+    class Declaring(Bare):
+        array_type = np.ndarray
+
+        def from_host(self, array, device):
+            return array.view(Made)
+
+    assert (sc.eye(2, backend=Declaring()) @ np.ones(2)).tolist() == [1, 1]
+
+
+def test_a_product_on_torch_is_validated_once():
+    a, x = sc.eye(3, backend="torch"), torch.ones(3, 2)
+    a @ x
+    with cProfile.Profile() as profile:
+        a @ x
+    calls = {
+        (path.rpartition("/")[2], name): counts[0] for (path, _, name), counts in pstats.Stats(profile).stats.items()
+    }
+    assert calls["operands.py", "check_matmul"] == 1
+    assert not {path for path, _ in calls} & {"validator.py", "guards.py"}
+
+
+def test_a_method_that_is_replaced_after_first_use_is_called(monkeypatch):
+    a = sc.eye(2, backend=ScipyBackend())
+    assert (a @ np.ones(2)).tolist() == [1, 1]
+    monkeypatch.setattr(a.backend, "csr_matmul", lambda handle, values, rhs, transpose: 5 * rhs, raising=False)
+    assert (a @ np.ones(2)).tolist() == [5, 5]
