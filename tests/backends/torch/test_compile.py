@@ -120,12 +120,12 @@ def test_an_exported_graph_backpropagates(strict):
     assert_close(with_gradients(graph, *operands(seed=1)), expected)
 
 
-@pytest.mark.parametrize("name", ["matmul", "triangles", "scaling"])
+@pytest.mark.parametrize("name", ["matmul", "triangles", "sums"])
 def test_a_traced_graph_checks_the_operands_that_it_is_given(name):
     graph = torch.fx.experimental.proxy_tensor.make_fx(pair(name)[0])(*operands())
     values, x = operands()
     with pytest.raises(sc.ShapeError, match="traced for another size"):
-        graph(*((values, x[:, :2]) if name == "scaling" else (values[:3], x)))
+        graph(values[:3], x)
 
 
 def test_a_traced_graph_backpropagates_and_refuses_torch_func():
