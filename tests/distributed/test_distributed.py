@@ -23,7 +23,8 @@ ENVIRONMENT = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 
 @pytest.mark.parametrize("world", [2, 3])
 def test_every_scenario(world, tmp_path):
-    command = ([sys.executable, ROOT / "tests/helpers/sharded_ranks.py"], [tmp_path / f"{r}.log" for r in range(world)])
+    command = [sys.executable, ROOT / "tests/helpers/sharded_ranks.py"]
+    logs = [tmp_path / f"{rank}.log" for rank in range(world)]
     ranks = []
     try:
         for rank, log in enumerate(logs):
