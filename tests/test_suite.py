@@ -1,11 +1,18 @@
 """Tests of the conformance suite itself."""
 
+import ast
+import dataclasses
+import graphlib
+import importlib.util
 import json
 import os
+import pkgutil
 import re
 import subprocess
 import sys
+import textwrap
 
+import numpy as np
 import pytest
 import wrong_backends
 from support import ROOT
@@ -14,9 +21,15 @@ from wrong_backends import WRONG
 import sparsecore as sc
 from sparsecore_conformance import ConformanceSuite
 from sparsecore_conformance._checks import CHECKS
-from sparsecore_conformance._failure import shrink, snippet
-from sparsecore_conformance._rules import RULES
-from sparsecore_conformance._suite import first_failure, items_for
+from sparsecore_conformance._engine.calling import input_names
+from sparsecore_conformance._engine.rules import RULES
+from sparsecore_conformance._engine.shrinking import shrink
+from sparsecore_conformance._runner.failure import describe
+from sparsecore_conformance._runner.items import first_failure, items_for
+from sparsecore_conformance._runner.snippets import Speller, snippet
+from sparsecore_conformance.probe import Dense, Probe
+
+PACKAGE = ROOT / "conformance/sparsecore_conformance"
 
 
 def test_every_rule_is_in_the_spec_and_has_a_check():
@@ -33,39 +46,190 @@ def test_every_method_has_a_check_and_a_wrong_backend():
     assert methods <= {method for _, method, _ in WRONG.values()}
 
 
+def imports_by_module():
+    """Map each module of the suite, such as `_engine.inputs`, to those of the suite that it imports from."""
+    paths = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+    graph = {}
+    for module, path in paths.items():
+        package = ".".join(path.relative_to(PACKAGE.parent).parent.parts)
+        named = set()
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                for alias in node.names:
+                    named |= {source, f"{source}.__init__", f"{source}.{alias.name}"}
+        graph[module] = {other for other in paths if f"{PACKAGE.name}.{other}" in named}
+        graph[module].discard(module)
+    return graph
+
+
+def test_the_layers_import_one_way_and_in_no_circle():
+    depths = {"_runner": 1, "_checks": 2, "_engine": 3}
+    graph = imports_by_module()
+    assert "_engine.probing" in graph["_runner.items"]
+    for module, imported in graph.items():
+        layer = depths.get(module.partition(".")[0], 0)
+        assert [other for other in imported if depths.get(other.partition(".")[0], 0) < layer] == [], module
+    # `from . import sibling` runs the package's `__init__`, but takes nothing from it.
+    without_own_package = {module: graph[module] - {f"{module.partition('.')[0]}.__init__"} for module in graph}
+    graphlib.TopologicalSorter(without_own_package).prepare()
+
+
+def test_only_the_public_probe_knows_of_expressions():
+    assert [module for module, imported in imports_by_module().items() if "_engine.expressions" in imported] == [
+        "probe"
+    ]
+
+
+def test_every_probe_has_its_inputs_and_functions_that_a_snippet_can_import():
+    backend = sc.get_backend("reference")
+    speller = Speller()
+    for check in CHECKS:
+        dtype = next(iter(check.dtypes or ["float32"]))
+        probes = [probe for _, probe in check.cases(dtype, backend)]
+        assert probes, check
+        for probe in probes:
+            assert input_names(probe.call) <= probe.inputs.keys(), probe.call
+            speller.spell(probe.call)
+    assert speller.functions
+    for function in speller.functions:
+        assert pkgutil.resolve_name(f"{function.__module__}:{function.__qualname__}") is function
+
+
 @pytest.mark.parametrize("name", WRONG)
 def test_a_wrong_backend_is_caught_under_its_rule_and_the_snippet_reproduces_it(name):
     kind, method, rule = WRONG[name]
-    items = sorted(
-        (item for item in items_for(kind(), False) if rule in item.rules), key=lambda x: x.operation != method
-    )
+    items = [item for item in items_for(kind(), False) if rule in item.rules]
+    items.sort(key=lambda item: item.operation != method)
     failure = next(filter(None, (first_failure(item, kind()) for item in items)), None)
     assert failure is not None
-    probe, _ = shrink(*failure[1:], kind(), None)
-    with pytest.raises(AssertionError):
+    probe, violation = shrink(failure.probe, failure.violation, kind(), None)
+    with pytest.raises(AssertionError) as raised:
         exec(snippet(probe, kind(), None, None), {})
+    assert raised.value.rule == violation.rule
+    assert type(raised.value.__cause__) is type(violation.__cause__)
+
+
+def python(*arguments, cwd=ROOT / "tests"):
+    """Run a fresh interpreter, which can import the wrong backends."""
+    path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+    environment = {**os.environ, "PYTHONPATH": path}
+    return subprocess.run([sys.executable, *arguments], cwd=cwd, env=environment, capture_output=True, text=True)
+
+
+def command(*arguments, cwd=ROOT / "tests"):
+    return python("-m", "sparsecore_conformance", *arguments, cwd=cwd)
+
+
+@pytest.mark.parametrize(
+    ("name", "test_id", "call", "definition"),
+    [
+        ("counts_a_row_in_16_bits", "csr_matmul-large-float32", "methods.matmul", "def matmul(ops: Ops"),
+        ("reuses_its_output_buffer", "csr_matmul-reuse-float32", "InTurn(", "ops.csr_matmul(A, a, X, transpose)"),
+        ("caches_values_by_identity", "csr_matmul-reuse-float32", "Rewritten(", "def matmul("),
+        ("uses_vdot", "csr_sampled_matmul-chained-complex64", "Piped(", "def transpose_of("),
+        ("forgets_to_record_gathers", "CsrTensor_gradients-elementwise-float32", "Gradients(", "S is the CsrTensor"),
+    ],
+)
+def test_a_failure_shows_the_source_and_ends_with_a_script_that_fails_alike(name, test_id, call, definition):
+    backend = getattr(wrong_backends, name)()
+    item = next(item for item in items_for(backend, False) if item.id == test_id)
+    case, probe, violation = first_failure(item, backend)
+    probe, violation = shrink(probe, violation, backend, None)
+    message = describe(item.rules, case, probe, violation, snippet(probe, backend, None, None))
+    explanation, script = message.split("To reproduce, with the smallest input found:")
+    assert f"In case {case!r}, for\n  {call}" in explanation
+    assert definition in explanation
+    assert str(violation) in explanation
+    assert python("-c", script).stderr.endswith(f"Violation: {violation}\n")
+
+
+RELEASED_IMPORTS = """
+import numpy as np
+from numpy import inf, nan
+import sparsecore as sc
+from sparsecore_conformance.probe import Dense, Handle, Host, Probe
+"""
+# As sparsecore 0.1.0 printed them, each with its backend and the failure that it raised.
+RELEASED_SNIPPETS = {
+    "uses_vdot": (
+        """
+        Probe(
+            'inner(a, ops.csr_sampled_matmul(A, Y, X.mT)) - inner(ops.csr_matmul(A, a, X, False), Y)',
+            {
+                'A': Handle(np.array([0, 1], 'int64'), np.array([0], 'int64'), (1, 1), dtype='complex64'),
+                'X': Dense(np.array([[(-1+2j), (-2+2.5j), (2+0.5j)]], 'complex64')),
+                'Y': Dense(np.array([[(2.5+0.5j), (0.5-1j), (-1-0.5j)]], 'complex64')),
+                'a': Dense(np.array([(-1.5-1.5j)], 'complex64')),
+            },
+            dtype='complex64',
+        ).run(backend)
+        """,
+        "result should be 0j; it is (3.75+6.75j)",
+    ),
+    "caches_values_by_identity": (
+        """
+        Probe(
+            '(clone(ops.csr_matmul(A, (a1 := clone(a)), (X1 := clone(X)), False)), \
+ops.csr_matmul(A, overwrite(a1, a2), overwrite(X1, X2), False))',
+            {
+                'A': Handle(np.array([0, 3, 4], 'int64'), np.array([2, 0, 2, 1], 'int64'), (2, 3)),
+                'X': Dense(np.array([[2.5, 2.5, 2.5], [1.0, -1.0, -2.0], [2.0, -0.5, 1.5]], 'float32')),
+                'a': Dense(np.array([1.0, 2.5, 2.0, -2.0], 'float32')),
+                'X2': Dense(np.array([[-1.5, -1.5, 2.0], [2.5, -1.0, -1.5], [1.0, -0.5, -0.5]], 'float32')),
+                'a2': Dense(np.array([0.5, 1.5, -1.5, 1.5], 'float32')),
+            },
+        ).run(backend)
+        """,
+        "result[1][0, 0] should be -3.25; it is -0.75",
+    ),
+    "forgets_to_record_gathers": (
+        """
+        Probe(
+            'gradients(lambda G, a: tensor(A, a).mul_dense(G), G, a)',
+            {
+                'A': Handle(np.array([0, 0, 1], 'int64'), np.array([1], 'int64'), (2, 3), dtype='float16'),
+                'G': Dense(np.array([[2.5, 2.5, 2.5], [1.0, -1.0, -2.0]], 'float16')),
+                'a': Dense(np.array([1.0], 'float16')),
+            },
+            dtype='float16',
+            slack=16,
+        ).run(backend)
+        """,
+        "result[0][1, 1] should be 1.0 to within 0.016; it is 0.0",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RELEASED_SNIPPETS)
+def test_a_snippet_of_the_first_release_fails_as_it_did_and_passes_once_the_backend_is_right(name):
+    body, problem = RELEASED_SNIPPETS[name]
+    script = RELEASED_IMPORTS + textwrap.dedent(body)
+    kind = getattr(wrong_backends, name)
+    with pytest.raises(AssertionError, match=re.escape(problem)):
+        exec(script, {"backend": kind()})
+    exec(script, {"backend": kind.__base__()})
+
+
+def test_an_expression_keeps_the_names_and_the_keyword_of_the_first_release():
+    names = "ops, xp, np, sc, T, device, on, gradients, pattern, plan_parts, overwrite, scribble, clone, offered"
+    probe = Probe(expression=f"len(({names}, restored, deepcopy, bits, inner, tensor))")
+    probe.run(sc.get_backend("scipy"))
+    changed = dataclasses.replace(probe, expression="bits(i)", inputs={"i": Dense(np.arange(3))})
+    assert changed.expression == "bits(i)"
+    changed.run(sc.get_backend("scipy"))
 
 
 def test_the_hypothesis_mode_finds_and_shrinks():
     backend = wrong_backends.assigns_instead_of_adding()
     item = next(item for item in items_for(backend, True) if item.id == "csr_scatter_add-fuzz-float32")
-    handle = first_failure(item, backend, examples=50)[1].inputs["A"]
+    handle = first_failure(item, backend, examples=50).probe.inputs["A"]
     assert (handle.shape, handle.indices.tolist()) == ((1, 1), [0, 0])
 
 
 def test_the_test_method_cannot_be_overridden():
     with pytest.raises(TypeError, match="known_gaps"):
         type("TestMine", (ConformanceSuite,), {"test_conforms": lambda self: None})
-
-
-def command(*arguments, cwd=ROOT / "tests", **environment):
-    return subprocess.run(
-        [sys.executable, "-m", "sparsecore_conformance", *arguments],
-        cwd=cwd,
-        env={**os.environ, **environment},
-        capture_output=True,
-        text=True,
-    )
 
 
 def test_a_failure_gives_the_rule_the_smallest_input_expected_and_got(tmp_path):
@@ -108,5 +272,5 @@ def test_a_run_that_checks_nothing_is_not_a_pass(options):
 )
 def test_known_gaps_are_strict(tmp_path, base, gaps, status, text):
     (tmp_path / "mine.py").write_text(f"import wrong_backends as w\nclass B(w.{base}): known_gaps = {gaps}\nit = B()")
-    result = command("mine:it", "-k", "csr_sampled_matmul-zeros", cwd=tmp_path, PYTHONPATH=str(ROOT / "tests"))
+    result = command("mine:it", "-k", "csr_sampled_matmul-zeros", cwd=tmp_path)
     assert (result.returncode, text in result.stdout) == (status, True), result.stdout

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ._suite import ConformanceSuite
+    from ._runner.suite import ConformanceSuite
 
 __all__ = ["ConformanceSuite"]
 
@@ -13,4 +13,4 @@ def __getattr__(name: str) -> object:
     # On demand, so that the command can say that pytest is missing instead of failing to start.
     if name != "ConformanceSuite":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module(f"{__name__}._suite").ConformanceSuite
+    return importlib.import_module(f"{__name__}._runner.suite").ConformanceSuite

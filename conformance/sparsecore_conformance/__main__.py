@@ -1,6 +1,6 @@
 """`python -m sparsecore_conformance`."""
 
-from ._cli import main
+from ._runner.cli import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -1,114 +1,125 @@
-"""Mean, min and max aggregation, and softmax: through `CsrTensor`, and on the optional kernels themselves."""
+"""Mean, min and max aggregation: through `CsrTensor`, and on the optional kernels themselves.
+
+The tests of errors and of gradients cover softmax too.
+"""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from sparsecore._dtypes import HALF_DTYPES
-from sparsecore._registry import AnyBackend
-
-from .._cases import UNSORTED, WIDTHS, WORKED_EXAMPLE, Draw, from_rows, medium_cases, small_cases, wide_cases
-from .._inputs import Layout
-from ..probe import Probe
-from .calls import arrays_of, probe, with_inputs
-from .catalogue import Cases, check
-from .frontend import tensor_probe
-from .gradients import gradient_cases
-
-_REAL = (*HALF_DTYPES, "float32", "float64")
-_EXTREMES = "(tensor(A, a).matmul(X, reduce='max'), tensor(A, a).matmul(X, reduce='min'))"
-_SOFTMAX = "(tensor(A, a).softmax(), tensor(A, a).softmax(0))"
+from .._engine.calling import Function, Pattern, Results, Tensor
+from .._engine.helpers import offered
+from .._engine.target import Ops
+from .._engine.toolkit_shim import Array
+from .builders import probe, raising, special_variants, with_inputs
+from .cases import UNSORTED, WIDTHS, WORKED_EXAMPLE, Draw, from_rows, medium_cases, small_cases, wide_cases
+from .catalogue import REAL, Cases, check
+from .groups import gradient_cases, gradient_probe, tensor_probe
 
 
-def _special(call: Probe) -> Iterator[tuple[str, Probe]]:
-    """Put a special number in each place of each array, and then in all; and vary the layout."""
-    for name, item in arrays_of(call):
-        places: list[Any] = [*range(min(item.array.size, 6)), np.s_[:3], np.s_[:]]
-        for number, place in itertools.product((np.nan, np.inf, -np.inf, 0, -1e4), places):
-            array = item.array.copy()
-            array.reshape(-1)[place] = number
-            yield f"{number} in {name}", with_inputs(call, **{name: Draw("", call.dtype).wrap(array)})
-        for layout in get_args(Layout)[1:-1]:
-            yield f"{layout} {name}", with_inputs(call, **{name: replace(item, layout=layout)})
+def max_matmul(S: Tensor, X: Array) -> Array:
+    return S.matmul(X, reduce="max")
 
 
-def _extreme_cases(expression: str, dtype: str) -> Cases:
+def min_matmul(S: Tensor, X: Array) -> Array:
+    return S.matmul(X, reduce="min")
+
+
+def max_and_min_matmul(S: Tensor, X: Array) -> Results:
+    return S.matmul(X, reduce="max"), S.matmul(X, reduce="min")
+
+
+def extremes_of_lines_and_batches(S: Tensor, batch: Tensor, Z: Array) -> Results:
+    lines = [S.reduce(op, axis) for op in ("min", "max") for axis in (0, 1)]
+    return lines, batch.matmul(Z, reduce="max")
+
+
+def row_minima(S: Tensor) -> Array:
+    return S.reduce("min", 1)
+
+
+def column_minima(S: Tensor) -> Array:
+    return S.reduce("min", 0)
+
+
+def column_maxima(S: Tensor) -> Array:
+    return S.reduce("max", 0)
+
+
+def _extreme_cases(function: Function, dtype: str) -> Cases:
     # The inputs take few distinct values, so ties are everywhere.
     draw = Draw("extremes", dtype)
-    for name, a in (small_cases() | medium_cases()).items():
-        yield name, probe(expression, draw, A=a, X=draw.dense(a.shape[1], 3))
-    for width in sorted(WIDTHS):
-        yield f"width {width}", probe(expression, draw, A=UNSORTED, X=draw.dense(4, width))
+    for name, pattern in (small_cases() | medium_cases()).items():
+        yield name, probe(function, draw, {"A": pattern, "X": draw.dense(pattern.shape[1], 3)})
+    for width in WIDTHS:
+        yield f"width {width}", probe(function, draw, {"A": UNSORTED, "X": draw.dense(4, width)})
     for width in (1, 64) if dtype == "float32" else (2,):
-        for how, call in _special(probe(expression, draw, A=WORKED_EXAMPLE, X=draw.dense(3, width))):
-            if "-10000" not in how:
-                yield f"width {width}, {how}", call
+        base = probe(function, draw, {"A": WORKED_EXAMPLE, "X": draw.dense(3, width)})
+        for how, variant in special_variants(base, (np.nan, np.inf, -np.inf, 0)):
+            yield f"width {width}, {how}", variant
 
 
-@check("CsrTensor aggregation", 30, dtypes=_REAL)
-def extremes(dtype: str, backend: AnyBackend) -> Cases:
-    yield from _extreme_cases(_EXTREMES, dtype)
-    for name, a in small_cases().items():
-        expression = (
-            "[S.reduce(op, axis) for op in ('min', 'max') for axis in (0, 1)], tensor(A, H).matmul(Z, reduce='max')"
-        )
-        yield name, tensor_probe(f"({expression})", a, Draw(name, dtype))
-    for name, a in wide_cases().items():
-        yield name, tensor_probe("S.reduce('min', 1)", a, Draw(name, dtype))
+@check("CsrTensor aggregation", 30, dtypes=REAL)
+def extremes(dtype: str, backend: Ops) -> Cases:
+    yield from _extreme_cases(max_and_min_matmul, dtype)
+    for name, pattern in small_cases().items():
+        yield name, tensor_probe(extremes_of_lines_and_batches, pattern, Draw(name, dtype))
+    for name, pattern in wide_cases().items():
+        yield name, tensor_probe(row_minima, pattern, Draw(name, dtype))
 
 
-@check("csr_extreme_entries", 30, dtypes=_REAL, needs="csr_extreme_entries")
-def ties(dtype: str, backend: AnyBackend) -> Cases:
-    expression = "[offered(ops.csr_extreme_entries(A, a, X, op)) for op in ('min', 'max')]"
-    return _extreme_cases(expression, dtype)
+def extreme_entries(ops: Any, A: Pattern, a: Array, X: Array) -> list[Array]:
+    return [offered(ops.csr_extreme_entries(A, a, X, op)) for op in ("min", "max")]
+
+
+@check("csr_extreme_entries", 30, dtypes=REAL, needs="csr_extreme_entries")
+def ties(dtype: str, backend: Ops) -> Cases:
+    return _extreme_cases(extreme_entries, dtype)
+
+
+def means(S: Tensor, x: Array, X: Array) -> Results:
+    return S.matmul(X, reduce="mean"), S.matmul(x, reduce="mean"), S.reduce("mean", 0), S.reduce("sum", 1)
+
+
+def row_means(S: Tensor) -> Array:
+    return S.reduce("mean", 1)
 
 
 @check("CsrTensor aggregation", 30)
-def mean(dtype: str, backend: AnyBackend) -> Cases:
-    expression = "(S.matmul(X, reduce='mean'), S.matmul(x, reduce='mean'), S.reduce('mean', 0), S.reduce('sum', 1))"
-    for name, a in (small_cases() | medium_cases()).items():
-        yield name, tensor_probe(expression, a, Draw(name, dtype), slack=4)
-    draw, many = Draw("large", dtype), from_rows(1, [0] * 64)
-    yield "a sum beyond float16", probe("tensor(A, a).reduce('mean', 1)", draw, A=many, a=draw.wrap([2048] * 64))
+def mean(dtype: str, backend: Ops) -> Cases:
+    for name, pattern in (small_cases() | medium_cases()).items():
+        yield name, tensor_probe(means, pattern, Draw(name, dtype), slack=4)
+    draw = Draw("large", dtype)
+    yield "a sum beyond float16", probe(row_means, draw, {"A": from_rows(1, [0] * 64), "a": draw.wrap([2048] * 64)})
+
+
+def row_softmax(S: Tensor) -> Tensor:
+    return S.softmax()
+
+
+def column_softmax(S: Tensor) -> Tensor:
+    return S.softmax(0)
+
+
+def attention(batch: Tensor, X: Array) -> Array:
+    return batch.softmax() @ X
 
 
 @check("CsrTensor aggregation", 10, 30, 31, dtypes=("complex64",))
-def errors(dtype: str, backend: AnyBackend) -> Cases:
-    for expression in ("S.matmul(X, reduce='max')", "S.reduce('min', 0)", "S.softmax()"):
-        yield expression, replace(tensor_probe(expression, WORKED_EXAMPLE, Draw("", dtype)), raises=("DTypeError",))
+def errors(dtype: str, backend: Ops) -> Cases:
+    for function in (max_matmul, column_minima, row_softmax):
+        base = tensor_probe(function, WORKED_EXAMPLE, Draw("", dtype))
+        yield "complex values", raising(base, "DTypeError")
 
 
-@check("CsrTensor softmax", 31, dtypes=_REAL)
-def weights(dtype: str, backend: AnyBackend) -> Cases:
-    draw = Draw("softmax", dtype)
-    for name, a in (small_cases() | medium_cases()).items():
-        # The error grows with the length of the sum, and the weights shrink with it.
-        yield name, replace(probe(_SOFTMAX, draw, A=a), slack=2 if dtype in HALF_DTYPES else 16)
-    call = replace(probe(_SOFTMAX, draw, A=WORKED_EXAMPLE), slack=8)
-    yield from _special(call)
-    for scores in ([1e4, 9992, -1e4, 1e4], [-1e4, -9992, -1e4, 3], [100, 101, 0, -200]):
-        yield f"scores {scores}", with_inputs(call, a=draw.wrap(scores))
-    yield "a batch", tensor_probe("tensor(A, H).softmax(1)", UNSORTED, draw, slack=8)
-
-
-@check("csr_softmax_derivative", 31, dtypes=_REAL, needs="csr_softmax_derivative")
-def entries(dtype: str, backend: AnyBackend) -> Cases:
-    for name, a in (small_cases() | medium_cases()).items():
-        draw = Draw(name, dtype)
-        yield name, probe("offered(ops.csr_softmax_derivative(A, a, g))", draw, A=a, g=draw.dense(a.nnz))
-
-
-@check("CsrTensor gradients", 28, 30, 31, dtypes=_REAL, needs="vjp")
-def aggregation(dtype: str, backend: AnyBackend) -> Cases:
-    yield from gradient_cases(["S.softmax()", "S.softmax(0)", "tensor(A, H).softmax() @ X"], dtype, backend)
+@check("CsrTensor gradients", 28, 30, 31, dtypes=REAL, needs="vjp")
+def aggregation(dtype: str, backend: Ops) -> Cases:
+    yield from gradient_cases([row_softmax, column_softmax, attention], dtype, backend)
     # Finite differences need inputs without ties.
     draw = Draw("apart", dtype)
     apart = {"a": draw.wrap([1, -2, 3, 0.5]), "X": draw.wrap([[5, -1], [2, 3], [-0.5, 1.5]])}
-    for expression in ("S.matmul(X, reduce='max')", "S.matmul(X, reduce='min')", "S.reduce('max', 0)"):
-        call = dict(gradient_cases([expression], dtype, backend))["worked example"]
-        yield "worked example", with_inputs(call, **{name: item for name, item in apart.items() if name in call.inputs})
+    for function in (max_matmul, min_matmul, column_maxima):
+        base = gradient_probe(function, WORKED_EXAMPLE, draw)
+        yield "worked example", with_inputs(base, {name: item for name, item in apart.items() if name in base.inputs})

@@ -1,17 +1,36 @@
-"""Leading axes: `H` holds two matrices' values, and `Z` is a dense operand with leading axes (3, 1)."""
+"""Leading axes, on a tensor's values and on dense operands. `groups.py` lists the operands."""
 
 from __future__ import annotations
 
-from functools import partial
+import sparsecore as sc
 
-from .catalogue import SPREAD, check
-from .frontend import group
+from .._engine.calling import Namespace, Results, Tensor
+from .._engine.toolkit_shim import Array
+from .catalogue import SPREAD
+from .groups import result_group
 
-_EXPRESSIONS = [
-    "((t := tensor(A, H)) @ Z, t @ x, S @ Z, t.transpose_matmul(Y), t.with_values(H[:0, ...]) @ X)",
-    "S.sampled_matmul(tensor(A, H) @ X, xp.permute_dims(xp.stack([X, -X], axis=1), (1, 2, 0)))",
-    "((t := tensor(A, H)) + U, t @ W, t * U, t * x, t.mH, t.coalesce(), t.tril(), sc.hstack([t, U]))",
-    "((t := tensor(A, H)).to_dense(), t.sum(0), t.sum(1), t.sum(-1), t.diagonal(), t.gather(t.scatter_add()))",
-]
+batches = result_group("CsrTensor batches", 29, dtypes=SPREAD)
 
-check("CsrTensor batches", 29, aspect="entries", dtypes=SPREAD)(partial(group, _EXPRESSIONS))
+
+@batches
+def dense_products(batch: Tensor, S: Tensor, H: Array, x: Array, X: Array, Y: Array, Z: Array) -> Results:
+    no_matrices = batch.with_values(H[:0, ...])
+    return batch @ Z, batch @ x, S @ Z, batch.transpose_matmul(Y), no_matrices @ X
+
+
+@batches
+def sampled_matmul(xp: Namespace, batch: Tensor, S: Tensor, X: Array) -> Tensor:
+    # Of shape (2, 3, n), and contiguous in neither order.
+    rhs = xp.permute_dims(xp.stack([X, -X], axis=1), (1, 2, 0))
+    return S.sampled_matmul(batch @ X, rhs)
+
+
+@batches
+def sparse_results(batch: Tensor, U: Tensor, W: Tensor, x: Array) -> Results:
+    return batch + U, batch @ W, batch * U, batch * x, batch.mH, batch.coalesce(), batch.tril(), sc.hstack([batch, U])
+
+
+@batches
+def dense_results(batch: Tensor) -> Results:
+    merged = batch.gather(batch.scatter_add())
+    return batch.to_dense(), batch.sum(0), batch.sum(1), batch.sum(-1), batch.diagonal(), merged

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import functools
 import zlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._inputs import Dense, Handle
+from .._engine.inputs import Dense, Handle
 
 
 def from_rows(columns: int, *rows: Any) -> Handle:
+    """Return the pattern that has `columns` columns, and in each row the columns listed."""
+    indptr = np.cumsum([0, *map(len, rows)])
     indices = np.concatenate([np.zeros(0, np.int64), *(np.asarray(row, np.int64) for row in rows)])
-    return Handle(np.cumsum([0, *map(len, rows)]), indices, (len(rows), columns))
+    return Handle(indptr, indices, (len(rows), columns))
 
 
 def from_cells(rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int]) -> Handle:
     order = np.argsort(rows, kind="stable")
-    return Handle(np.searchsorted(rows[order], np.arange(shape[0] + 1)), columns[order].astype(np.int64), shape)
+    indptr = np.searchsorted(rows[order], np.arange(shape[0] + 1))
+    return Handle(indptr, columns[order].astype(np.int64), shape)
 
 
 def transposed(pattern: Handle) -> Handle:
@@ -27,14 +31,17 @@ def transposed(pattern: Handle) -> Handle:
 
 
 def without_duplicates(pattern: Handle, sort: bool = False) -> Handle:
-    first = np.unique(np.stack([pattern.rows, pattern.indices]), axis=1, return_index=True)[1]
+    cells = np.stack([pattern.rows, pattern.indices])
+    _, first = np.unique(cells, axis=1, return_index=True)
     chosen = first if sort else np.sort(first)
     return from_cells(pattern.rows[chosen], pattern.indices[chosen], pattern.shape)
 
 
 def longest_line(pattern: Handle) -> int:
-    counts = np.diff(pattern.indptr), np.unique(pattern.indices, return_counts=True)[1]
-    return max(int(count.max(initial=0)) for count in counts)
+    """Return the most entries in any row or column."""
+    row_lengths = np.diff(pattern.indptr)
+    _, column_lengths = np.unique(pattern.indices, return_counts=True)
+    return int(max(row_lengths.max(initial=0), column_lengths.max(initial=0)))
 
 
 class Draw:
@@ -46,7 +53,8 @@ class Draw:
 
     def __init__(self, seed: str, dtype: str, scale: float = 0.0) -> None:
         self.rng = np.random.default_rng(zlib.crc32(seed.encode()))
-        self.dtype, self.scale = dtype, scale
+        self.dtype = dtype
+        self.scale = scale
         self.is_complex = dtype.startswith("complex")
         self.host_dtype = "float32" if dtype == "bfloat16" else dtype
 
@@ -56,15 +64,23 @@ class Draw:
         return self.rng.choice([-2, -1.5, -1, -0.5, 0.5, 1, 1.5, 2, 2.5], shape)
 
     def wrap(self, numbers: Any) -> Dense:
+        """Return the given numbers as an input of this dtype."""
         host = np.array(numbers, self.host_dtype)
         if self.dtype != "bfloat16":
             return Dense(host)
-        return Dense(
-            (host.view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32).reshape(host.shape), dtype="bfloat16"
-        )
+        # A bfloat16 is the upper half of a float32.
+        upper_bits = host.view(np.uint32) & np.uint32(0xFFFF0000)
+        return Dense(upper_bits.view(np.float32).reshape(host.shape), dtype="bfloat16")
 
     def dense(self, *shape: int) -> Dense:
-        return self.wrap(self._reals(shape) + 1j * self._reals(shape) if self.is_complex else self._reals(shape))
+        numbers = self._reals(shape)
+        if self.is_complex:
+            numbers = numbers + 1j * self._reals(shape)
+        return self.wrap(numbers)
+
+    def broadcast(self, stored: tuple[int, int], shape: tuple[int, int]) -> Dense:
+        """Return an array of `shape` that is a broadcast of one of shape `stored`."""
+        return replace(self.dense(*stored), layout="broadcast", shape=shape)
 
     def scalar(self) -> complex:
         return complex(*self._reals((2,))) if self.is_complex else float(self._reals(()))
@@ -77,8 +93,10 @@ class Draw:
 
     def near(self, pattern: Handle) -> Handle:
         """Return a pattern of the same shape that shares about half its cells."""
-        other, shared = self.pattern(pattern.shape, pattern.nnz // 2 + 2), self.rng.random(pattern.nnz) < 0.5
-        rows, columns = np.append(other.rows, pattern.rows[shared]), np.append(other.indices, pattern.indices[shared])
+        other = self.pattern(pattern.shape, pattern.nnz // 2 + 2)
+        shared = self.rng.random(pattern.nnz) < 0.5
+        rows = np.append(other.rows, pattern.rows[shared])
+        columns = np.append(other.indices, pattern.indices[shared])
         return from_cells(rows, columns, pattern.shape)
 
 
@@ -133,7 +151,8 @@ def medium_cases() -> dict[str, Handle]:
 @functools.cache
 def large_cases() -> dict[str, Handle]:
     """Past 16-bit counts, and past 32-bit products of a row and a column."""
-    draw, size = Draw("large", "float32"), 70_001
+    draw = Draw("large", "float32")
+    size = 70_001
     corners = np.array([0, 1, 2**15, 2**16, 61_357, size - 1])
     rows, columns = (axis.ravel() for axis in np.meshgrid(corners, corners[::-1]))
     return {
@@ -154,16 +173,12 @@ def wide_cases() -> dict[str, Handle]:
     }
 
 
-# Both sides of each vector size, up to several passes of the widest.
-WIDTHS = (
-    0,
-    1,
-    2,
-    3,
-    *(size + step for size in (4, 8, 16, 32, 64, 128, 256) for step in (-1, 0, 1)),
-    12,
-    24,
-    48,
-    96,
-    1025,
-)
+def named_cases(*names: str) -> dict[str, Handle]:
+    """Return some of the small and medium cases."""
+    cases = small_cases() | medium_cases()
+    return {name: cases[name] for name in names}
+
+
+_AROUND_VECTOR_SIZES = [size + step for size in (4, 8, 16, 32, 64, 128, 256) for step in (-1, 0, 1)]
+# Widths of dense operands: both sides of each vector size, up to several passes of the widest.
+WIDTHS = sorted([0, 1, 2, 3, 12, 24, 48, 96, 1025, *_AROUND_VECTOR_SIZES])

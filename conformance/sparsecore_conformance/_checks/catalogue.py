@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple, TypeAlias
 
-from sparsecore._registry import AnyBackend
-
-from ..probe import Probe
+from .._engine.probing import Probe
+from .._engine.target import Ops
+from .._engine.toolkit_shim import HALF_DTYPES
 
 Cases: TypeAlias = Iterable[tuple[str, Probe]]
-Generator: TypeAlias = Callable[[str, AnyBackend], Cases]
+Generator: TypeAlias = Callable[[str, Ops], Cases]
 
 
 class Check(NamedTuple):
@@ -32,11 +32,18 @@ CHECKS: list[Check] = []
 ONCE = ("float32",)
 # For logic that is unlikely to differ between dtypes, except between real, complex and half.
 SPREAD = ("float32", "complex128", "bfloat16")
+# For what needs an order.
+REAL = (*HALF_DTYPES, "float32", "float64")
 
 
 def check(
     operation: str, *rules: int, aspect: str = "", dtypes: Collection[str] | None = None, needs: str | None = None
 ) -> Callable[[Generator], Generator]:
+    """Register a generator of cases, as the tests `operation-aspect-dtype`. The aspect defaults to its name.
+
+    Users' known gaps match on those ids, so a released one must not change.
+    """
+
     def register(cases: Generator) -> Generator:
         CHECKS.append(Check(operation, aspect or cases.__name__, rules, cases, dtypes, needs))
         return cases

@@ -2,60 +2,151 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
-from sparsecore._dtypes import STANDARD_DTYPES
-from sparsecore._registry import AnyBackend
+import sparsecore as sc
 
-from .._cases import Draw, small_cases
-from .calls import probe
+from .._engine.calling import Call, Namespace, Pattern, Results
+from .._engine.combinators import Piped
+from .._engine.helpers import inner, pattern_parts
+from .._engine.target import Ops
+from .._engine.toolkit_shim import STANDARD_DTYPES, Array
+from .builders import probe
+from .cases import Draw, named_cases
 from .catalogue import Cases, check
+from .groups import F
 
-_SUM = "(plan := ops.csr_add_prepare(A, B)).output, ops.csr_add(plan, a, b, 2, -1)"
-_PRODUCT = "(h := ops.csr_product_pattern(A, B)), ops.csr_sampled_sparse_matmul(h, A, a, B, b, False, False)"
-_TRANSPOSE = "(t := ops.csr_transpose_with_permutation(A))[0], xp.take(a, t[1])"
-_CONSUMERS = {
-    "csr_matmul": "(ops.csr_matmul(C, c, X, False), ops.csr_matmul(C, c, X, True))",
-    "csr_sampled_matmul": "ops.csr_sampled_matmul(C, X, X.mT)",
-    "csr_to_dense": "ops.csr_to_dense(C, c)",
-    "csr_to_dense_backward": "ops.csr_to_dense_backward(C, G)",
-    "csr_to_data": "ops.csr_to_data(C, c)",
-    "csr_transpose_with_permutation": "ops.csr_transpose_with_permutation(C)[1]",
-    "csr_add": "ops.csr_add(ops.csr_add_prepare(C, A), c, a, 1, 1)",
-    "csr_product_pattern": "pattern(ops.csr_product_pattern(C, C))",
-    "csr_sampled_sparse_matmul": "ops.csr_sampled_sparse_matmul(C, C, c, B, b, True, False)",
-}
-# Each is <y, f(x)> - <adjoint(y), x>, which is exactly zero on these inputs.
-_ADJOINTS = {
-    "csr_matmul": "inner(Y, ops.csr_matmul(A, a, X, False)) - inner(ops.csr_matmul(A, a, Y, True), X)",
-    "csr_sampled_matmul": "inner(a, ops.csr_sampled_matmul(A, Y, X.mT)) - inner(ops.csr_matmul(A, a, X, False), Y)",
-    "csr_gather": "inner(a, ops.csr_gather(A, G)) - inner(ops.csr_scatter_add(A, a), G)",
-    "csr_to_dense": "inner(G, ops.csr_to_dense(A, a)) - inner(ops.csr_to_dense_backward(A, G), a)",
-    "csr_sampled_sparse_matmul": "inner(v, ops.csr_sampled_sparse_matmul(A, A, a, B, b, False, False))"
-    " - inner(ops.csr_sampled_sparse_matmul(A, A, v, B, b, False, True), a)",
-}
+_SQUARES = ("no rows or columns", "one duplicate", "symmetric pattern", "square, unsorted")
 
 
-def _on_squares(expressions: list[str], dtype: str, backend: AnyBackend) -> Cases:
-    for name in ("no rows or columns", "one duplicate", "symmetric pattern", "square, unsorted"):
-        a, draw = small_cases()[name], Draw(name, dtype)
-        size = a.shape[0]
+def _on_squares(calls: Sequence[Call], dtype: str, backend: Ops) -> Cases:
+    for name, pattern in named_cases(*_SQUARES).items():
+        draw = Draw(name, dtype)
+        size = pattern.shape[0]
         dense = {
             "X": draw.dense(size, 3),
             "Y": draw.dense(size, 3),
             "G": draw.dense(size, size),
-            "v": draw.dense(a.nnz),
+            "v": draw.dense(pattern.nnz),
         }
-        for expression in expressions:
-            yield name, probe(expression, draw, 0, A=a, B=draw.near(a), **dense)
+        for call in calls:
+            yield name, probe(call, draw, {"A": pattern, "B": draw.near(pattern), **dense})
 
 
-for _operation, _consumer in _CONSUMERS.items():
-    _chains = [f"(lambda C, c: {_consumer})({producer})" for producer in (_TRANSPOSE, _SUM, _PRODUCT)]
-    check(_operation, 13, aspect="chained", dtypes=("float64", "complex64"))(partial(_on_squares, _chains))
+def transpose_of(ops: Ops, xp: Namespace, A: Pattern, a: Array) -> tuple[Pattern, Array]:
+    handle, permutation = ops.csr_transpose_with_permutation(A)
+    return handle, xp.take(a, permutation)
 
-for _operation, _identity in _ADJOINTS.items():
-    _rules = {"csr_matmul": 23, "csr_sampled_matmul": 24, "csr_gather": 25, "csr_to_dense": 26}
-    check(_operation, _rules.get(_operation, 22), aspect="adjoint", dtypes=STANDARD_DTYPES)(
-        partial(_on_squares, [_identity])
-    )
+
+def sum_of(ops: Ops, A: Pattern, a: Array, B: Pattern, b: Array) -> tuple[Pattern, Array]:
+    plan = ops.csr_add_prepare(A, B)
+    return plan.output, ops.csr_add(plan, a, b, 2, -1)
+
+
+def product_of(ops: Ops, A: Pattern, a: Array, B: Pattern, b: Array) -> tuple[Pattern, Array]:
+    handle = ops.csr_product_pattern(A, B)
+    return handle, ops.csr_sampled_sparse_matmul(handle, A, a, B, b, False, False)
+
+
+def _chained(operation: str) -> Callable[[F], F]:
+    """Check a function whose handle `C` and values `c` come from a transpose, from a sum and from a product."""
+
+    def register(consumer: F) -> F:
+        chains = [Piped(producer, ("C", "c"), consumer) for producer in (transpose_of, sum_of, product_of)]
+        check(operation, 13, aspect="chained", dtypes=("float64", "complex64"))(partial(_on_squares, chains))
+        return consumer
+
+    return register
+
+
+@_chained("csr_matmul")
+def matmul(ops: Ops, C: Pattern, c: Array, X: Array) -> Results:
+    return ops.csr_matmul(C, c, X, False), ops.csr_matmul(C, c, X, True)
+
+
+@_chained("csr_sampled_matmul")
+def sampled_matmul(ops: Ops, C: Pattern, X: Array) -> Array:
+    return ops.csr_sampled_matmul(C, X, X.mT)
+
+
+@_chained("csr_to_dense")
+def to_dense(ops: Ops, C: Pattern, c: Array) -> Array:
+    return ops.csr_to_dense(C, c)
+
+
+@_chained("csr_to_dense_backward")
+def to_dense_backward(ops: Ops, C: Pattern, G: Array) -> Array:
+    return ops.csr_to_dense_backward(C, G)
+
+
+@_chained("csr_to_data")
+def to_data(ops: Ops, C: Pattern, c: Array) -> sc.CsrData:
+    return ops.csr_to_data(C, c)
+
+
+@_chained("csr_transpose_with_permutation")
+def transposing_permutation(ops: Ops, C: Pattern) -> Array:
+    _, permutation = ops.csr_transpose_with_permutation(C)
+    return permutation
+
+
+@_chained("csr_add")
+def add(ops: Ops, C: Pattern, c: Array, A: Pattern, a: Array) -> Array:
+    return ops.csr_add(ops.csr_add_prepare(C, A), c, a, 1, 1)
+
+
+@_chained("csr_product_pattern")
+def product_pattern(ops: Ops, C: Pattern) -> dict[str, Any]:
+    return pattern_parts(ops, ops.csr_product_pattern(C, C))
+
+
+@_chained("csr_sampled_sparse_matmul")
+def sampled_sparse_matmul(ops: Ops, C: Pattern, c: Array, B: Pattern, b: Array) -> Array:
+    return ops.csr_sampled_sparse_matmul(C, C, c, B, b, True, False)
+
+
+def _adjoint(operation: str, rule: int) -> Callable[[F], F]:
+    """Check a function that returns <y, f(x)> - <adjoint(y), x>, which is exactly zero on these inputs."""
+
+    def register(identity: F) -> F:
+        check(operation, rule, aspect="adjoint", dtypes=STANDARD_DTYPES)(partial(_on_squares, [identity]))
+        return identity
+
+    return register
+
+
+@_adjoint("csr_matmul", 23)
+def matmul_identity(ops: Ops, xp: Namespace, A: Pattern, a: Array, X: Array, Y: Array) -> Array:
+    forward = ops.csr_matmul(A, a, X, False)
+    backward = ops.csr_matmul(A, a, Y, True)
+    return inner(xp, Y, forward) - inner(xp, backward, X)
+
+
+@_adjoint("csr_sampled_matmul", 24)
+def sampled_matmul_identity(ops: Ops, xp: Namespace, A: Pattern, a: Array, X: Array, Y: Array) -> Array:
+    forward = ops.csr_sampled_matmul(A, Y, X.mT)
+    backward = ops.csr_matmul(A, a, X, False)
+    return inner(xp, a, forward) - inner(xp, backward, Y)
+
+
+@_adjoint("csr_gather", 25)
+def gather_identity(ops: Ops, xp: Namespace, A: Pattern, a: Array, G: Array) -> Array:
+    forward = ops.csr_gather(A, G)
+    backward = ops.csr_scatter_add(A, a)
+    return inner(xp, a, forward) - inner(xp, backward, G)
+
+
+@_adjoint("csr_to_dense", 26)
+def to_dense_identity(ops: Ops, xp: Namespace, A: Pattern, a: Array, G: Array) -> Array:
+    forward = ops.csr_to_dense(A, a)
+    backward = ops.csr_to_dense_backward(A, G)
+    return inner(xp, G, forward) - inner(xp, backward, a)
+
+
+@_adjoint("csr_sampled_sparse_matmul", 22)
+def sampled_sparse_identity(ops: Ops, xp: Namespace, A: Pattern, a: Array, B: Pattern, b: Array, v: Array) -> Array:
+    forward = ops.csr_sampled_sparse_matmul(A, A, a, B, b, False, False)
+    backward = ops.csr_sampled_sparse_matmul(A, A, v, B, b, False, True)
+    return inner(xp, v, forward) - inner(xp, backward, a)

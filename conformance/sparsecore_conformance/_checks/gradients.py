@@ -1,59 +1,146 @@
-"""Gradients through `CsrTensor`, for backends that declare autodiff."""
+"""Gradients through `CsrTensor`, for backends that declare autodiff. `groups.py` lists the operands."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
+import sparsecore as sc
 
-from sparsecore._agreement import precision
-from sparsecore._registry import AnyBackend
+from .._engine.calling import Tensor
+from .._engine.toolkit_shim import Array
+from . import frontend
+from .groups import gradient_group
 
-from .._cases import Draw, small_cases
-from .calls import used_names
-from .catalogue import Cases, check
-from .frontend import tensor_probe, with_tensors
-
-GROUPS = {
-    "batches": ["tensor(A, H) @ Z", "S.matmul(Z, reduce='mean')", "tensor(A, H).reduce('mean', -2)"],
-    "products": [
-        "S @ X",
-        "S.transpose_matmul(Y)",
-        "S.rmatvec(y)",
-        "S.sampled_matmul(Y, X.mT)",
-        "S @ W",
-        "(S @ W).sampled_sparse_matmul(U, W)",
-    ],
-    "sums": ["S.add_scaled(U, 2, -0.5)", "S.sum(0)", "S.sum(1)", "S.diagonal()"],
-    "elementwise": ["S.mul_dense(G)", "S * x * y[:, None]", "S * U", "S.mul_nnz(a, 'csc')"],
-    "structure": [
-        "S.H",
-        "S.coalesce()",
-        "S.to_dense()",
-        "S.scatter_add()",
-        "S.tril()",
-        "S[rows][:, indices]",
-        "S[rows, indices]",
-    ],
-    "building": [
-        "T.from_coo(rows, indices, a, shape, **on)",
-        "T.from_csc(indptr, indices, a, shape[::-1], **on)",
-        "sc.hstack([S, U])",
-    ],
-}
-_DIFFERENTIABLE = {"a", "b", "c", "x", "y", "X", "Y", "G", "H", "Z"}
+batches = gradient_group("CsrTensor gradients", "batches")
 
 
-def gradient_cases(expressions: list[str], dtype: str, backend: AnyBackend) -> Cases:
-    # Differences in double precision are good to about seven digits.
-    slack = max(16, round(1e-6 / precision(dtype)[0]))
-    for name in ("no entries", "worked example", "unsorted rows"):
-        for expression in map(with_tensors, expressions):
-            names = ", ".join(sorted(used_names(expression) & _DIFFERENTIABLE))
-            call = tensor_probe(
-                f"gradients(lambda {names}: {expression}, {names})", small_cases()[name], Draw(name, dtype)
-            )
-            yield name, replace(call, slack=slack)
+@batches
+def batch_matmul(batch: Tensor, Z: Array) -> Array:
+    return batch @ Z
 
 
-for _name, _expressions in GROUPS.items():
-    check("CsrTensor gradients", 28, aspect=_name, needs="vjp")(partial(gradient_cases, _expressions))
+@batches
+def mean_of_a_stack(S: Tensor, Z: Array) -> Array:
+    return S.matmul(Z, reduce="mean")
+
+
+@batches
+def column_means_of_a_batch(batch: Tensor) -> Array:
+    return batch.reduce("mean", -2)
+
+
+products = gradient_group("CsrTensor gradients", "products")
+products(frontend.matmul)
+
+
+@products
+def transpose_matmul(S: Tensor, Y: Array) -> Array:
+    return S.transpose_matmul(Y)
+
+
+@products
+def rmatvec(S: Tensor, y: Array) -> Array:
+    return S.rmatvec(y)
+
+
+products(frontend.sampled_matmul)
+
+
+@products
+def sparse_matmul(S: Tensor, W: Tensor) -> Tensor:
+    return S @ W
+
+
+products(frontend.sampled_sparse_matmul)
+
+sums = gradient_group("CsrTensor gradients", "sums")
+
+
+@sums
+def add_scaled(S: Tensor, U: Tensor) -> Tensor:
+    return S.add_scaled(U, 2, -0.5)
+
+
+@sums
+def column_sums(S: Tensor) -> Array:
+    return S.sum(0)
+
+
+@sums
+def row_sums(S: Tensor) -> Array:
+    return S.sum(1)
+
+
+@sums
+def diagonal(S: Tensor) -> Array:
+    return S.diagonal()
+
+
+elementwise = gradient_group("CsrTensor gradients", "elementwise")
+
+
+@elementwise
+def mul_dense(S: Tensor, G: Array) -> Tensor:
+    return S.mul_dense(G)
+
+
+@elementwise
+def scale_columns_and_rows(S: Tensor, x: Array, y: Array) -> Tensor:
+    scaled: Tensor = S * x * y[:, None]
+    return scaled
+
+
+@elementwise
+def mul_sparse(S: Tensor, U: Tensor) -> Tensor:
+    return S * U
+
+
+@elementwise
+def mul_nnz_by_columns(S: Tensor, a: Array) -> Tensor:
+    return S.mul_nnz(a, "csc")
+
+
+structure = gradient_group("CsrTensor gradients", "structure")
+
+
+@structure
+def adjoint(S: Tensor) -> Tensor:
+    return S.H
+
+
+@structure
+def coalesce(S: Tensor) -> Tensor:
+    return S.coalesce()
+
+
+@structure
+def to_dense(S: Tensor) -> Array:
+    return S.to_dense()
+
+
+@structure
+def scatter_add(S: Tensor) -> Array:
+    return S.scatter_add()
+
+
+@structure
+def tril(S: Tensor) -> Tensor:
+    return S.tril()
+
+
+@structure
+def rows_then_columns(S: Tensor, rows: Array, indices: Array) -> object:
+    return S[rows][:, indices]
+
+
+@structure
+def cells(S: Tensor, rows: Array, indices: Array) -> Array:
+    return S[rows, indices]
+
+
+building = gradient_group("CsrTensor gradients", "building")
+building(frontend.from_coo)
+building(frontend.from_csc)
+
+
+@building
+def hstack(S: Tensor, U: Tensor) -> Tensor:
+    return sc.hstack([S, U])

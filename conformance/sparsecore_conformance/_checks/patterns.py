@@ -3,93 +3,116 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
-from sparsecore._registry import AnyBackend
-
-from .._cases import Draw, from_rows, medium_cases, small_cases, transposed, without_duplicates
-from .._inputs import Handle
-from ..probe import Probe
-from .calls import probe
+from .._engine.calling import Call, Function, Pattern
+from .._engine.combinators import InTurn, Piped
+from .._engine.helpers import pattern_parts, plan_parts
+from .._engine.inputs import Handle, Input
+from .._engine.probing import Probe
+from .._engine.target import Ops
+from .._engine.toolkit_shim import Device
+from . import methods
+from .builders import stored_values_probe
+from .cases import Draw, from_rows, medium_cases, named_cases, small_cases, transposed, without_duplicates
 from .catalogue import ONCE, Cases, check
 
-TRANSPOSE = "(lambda handle, perm: (pattern(handle), perm))(*ops.csr_transpose_with_permutation(A))"
-UNION = "plan_parts(ops.csr_add_prepare(A, B))"
-PRODUCT = "pattern(ops.csr_product_pattern(A, B))"
-
-
-def _all_cases() -> dict[str, Handle]:
-    cases = small_cases() | medium_cases()
-    derived = {
-        f"{name}, from {origin}": replace(cases[name], origin=origin)
-        for name in ("worked example", "square, unsorted")
-        for origin in ("indices", "transposed")
-    }
-    return cases | derived
-
-
-def _twice(expression: str, **twins: tuple[Handle, Handle]) -> Probe:
-    """Call twice, on patterns of one shape and size, so that a cache keyed on less than the pattern shows."""
-    names = ", ".join(twins)
-    inputs = {f"{name}{at}": pair[at] for name, pair in twins.items() for at in (0, 1)}
-    calls = ", ".join(f"({', '.join(f'{name}{at}' for name in twins)},)" for at in (0, 1, 0))
-    return Probe(f"[{expression} for ({names},) in ({calls})]", dict(inputs))
-
-
+# Pairs of one shape and size, which a cache that is keyed on less than the pattern would confuse.
 _TWINS = from_rows(3, [0], [1, 2], [2]), from_rows(3, [2], [0, 1], [1])
 _SHIFTED = from_rows(2, [0], [1], []), from_rows(2, [], [0], [1])
 
 
-@check("csr_transpose_with_permutation", 1, 18, dtypes=ONCE)
-def entries(dtype: str, backend: AnyBackend) -> Cases:
-    yield "twins", _twice(TRANSPOSE, A=_TWINS)
-    yield "equal indices in other rows", _twice(TRANSPOSE, A=_SHIFTED)
-    for name, a in _all_cases().items():
-        yield name, Probe(TRANSPOSE, {"A": a})
-    for name in ("unsorted rows", "worked example", "no rows"):
-        again = TRANSPOSE.replace("(A)", "(ops.csr_transpose_with_permutation(A)[0])")
-        yield f"{name}, twice", Probe(again, {"A": small_cases()[name]})
+def _all_cases() -> dict[str, Handle]:
+    cases = small_cases() | medium_cases()
+    for name in ("worked example", "square, unsorted"):
+        for origin in ("indices", "transposed"):
+            cases[f"{name}, from {origin}"] = replace(cases[name], origin=origin)
+    return cases
+
+
+def _alternating(function: Function, **pairs: tuple[Handle, Handle]) -> Probe:
+    """Call on the first of each pair, then on the second, and then on the first again."""
+    inputs: dict[str, Input] = {f"{name}{at}": pair[at] for name, pair in pairs.items() for at in (0, 1)}
+    turns = [{name: f"{name}{at}" for name in pairs} for at in (0, 1, 0)]
+    return Probe(InTurn(function, turns), inputs)
+
+
+def _one_left_two_rights(function: Function) -> Probe:
+    first, second = _TWINS
+    return Probe(InTurn(function, [{"B": "B0"}, {"B": "B1"}]), {"A": first, "B0": first, "B1": second})
+
+
+@check("csr_transpose_with_permutation", 1, 18, aspect="entries", dtypes=ONCE)
+def transpose_cases(dtype: str, backend: Ops) -> Cases:
+    yield "twins", _alternating(methods.transpose, A=_TWINS)
+    yield "equal indices in other rows", _alternating(methods.transpose, A=_SHIFTED)
+    for name, pattern in _all_cases().items():
+        yield name, Probe(methods.transpose, {"A": pattern})
+    twice = Piped(methods.transposed_handle, "A", methods.transpose)
+    for name, pattern in named_cases("unsorted rows", "worked example", "no rows").items():
+        yield f"{name}, twice", Probe(twice, {"A": pattern})
+
+
+def transposed_twice(ops: Ops, A: Pattern) -> Pattern:
+    once, _ = ops.csr_transpose_with_permutation(A)
+    twice, _ = ops.csr_transpose_with_permutation(once)
+    return twice
+
+
+def transposed_and_moved(ops: Ops, device: Device, A: Pattern) -> Pattern:
+    handle, _ = ops.csr_transpose_with_permutation(A)
+    return ops.csr_to_device(handle, device)
 
 
 @check("csr_transpose_with_permutation", 16, 18)
-def stored_values(dtype: str, backend: AnyBackend) -> Cases:
-    draw = Draw("stored", dtype)
-    once = "ops.csr_transpose_with_permutation(A)[0]"
-    for name, a in small_cases().items():
-        for handle in (once, once.replace("A", once), f"ops.csr_to_device({once}, device)"):
-            yield name, replace(probe(f"ops.csr_values({handle})", draw, A=a), dtype=draw.host_dtype)
+def stored_values(dtype: str, backend: Ops) -> Cases:
+    producers: list[Call] = [methods.transposed_handle, transposed_twice, transposed_and_moved]
+    for name, pattern in small_cases().items():
+        for producer in producers:
+            yield name, stored_values_probe(Piped(producer, "A", methods.stored_values), pattern, dtype)
+
+
+def union_on_one_handle(ops: Ops, A: Pattern) -> dict[str, Any]:
+    return plan_parts(ops, ops.csr_add_prepare(A, A))
 
 
 @check("csr_add_prepare", 3, 19, aspect="entries", dtypes=ONCE)
-def union(dtype: str, backend: AnyBackend) -> Cases:
-    for name, a in _all_cases().items():
+def union_cases(dtype: str, backend: Ops) -> Cases:
+    for name, pattern in _all_cases().items():
         draw = Draw(name, dtype)
-        near = draw.near(a)
-        for b in (a, draw.pattern(a.shape, 0), near, without_duplicates(near, sort=True), draw.pattern(a.shape, a.nnz)):
-            yield name, Probe(UNION, {"A": a, "B": b})
-            yield name, Probe(UNION, {"A": b, "B": a})
-        yield f"{name}, one handle twice", Probe(UNION.replace("B", "A"), {"A": a})
-    yield "twins", Probe(UNION, dict(zip("AB", _TWINS, strict=True)))
-    yield "equal indices in other rows", Probe(UNION, dict(zip("AB", _SHIFTED, strict=True)))
-    yield "twins in turn", _twice(UNION, A=_TWINS, B=(_TWINS[0], _TWINS[0]))
-    yield (
-        "one left, two rights",
-        Probe(f"[{UNION} for B in (B0, B1)]", {"A": _TWINS[0], "B0": _TWINS[0], "B1": _TWINS[1]}),
-    )
+        near = draw.near(pattern)
+        empty = draw.pattern(pattern.shape, 0)
+        unrelated = draw.pattern(pattern.shape, pattern.nnz)
+        for other in (pattern, empty, near, without_duplicates(near, sort=True), unrelated):
+            yield name, Probe(methods.union, {"A": pattern, "B": other})
+            yield name, Probe(methods.union, {"A": other, "B": pattern})
+        yield f"{name}, one handle twice", Probe(union_on_one_handle, {"A": pattern})
+    yield "twins", Probe(methods.union, {"A": _TWINS[0], "B": _TWINS[1]})
+    yield "equal indices in other rows", Probe(methods.union, {"A": _SHIFTED[0], "B": _SHIFTED[1]})
+    yield "twins in turn", _alternating(methods.union, A=_TWINS, B=(_TWINS[0], _TWINS[0]))
+    yield "one left, two rights", _one_left_two_rights(methods.union)
+
+
+def product_on_one_handle(ops: Ops, A: Pattern) -> dict[str, Any]:
+    return pattern_parts(ops, ops.csr_product_pattern(A, A))
 
 
 @check("csr_product_pattern", 3, 21, aspect="entries", dtypes=ONCE)
-def product(dtype: str, backend: AnyBackend) -> Cases:
-    for name, a in _all_cases().items():
+def product_cases(dtype: str, backend: Ops) -> Cases:
+    for name, pattern in _all_cases().items():
         draw = Draw(name, dtype)
+        rows, columns = pattern.shape
         for size, density in ((0, 0), (4, 0), (1, 1), (4, 1), (4, 3), (70, 3)):
-            yield name, Probe(PRODUCT, {"A": a, "B": draw.pattern((a.shape[1], size), density * a.shape[1])})
-            yield name, Probe(PRODUCT, {"A": draw.pattern((min(size, 9), a.shape[0]), density * a.shape[0]), "B": a})
-        if a.shape[0] < 200:
-            yield f"{name}, times its transpose", Probe(PRODUCT, {"A": a, "B": transposed(a)})
-        if a.shape[0] == a.shape[1]:
-            yield f"{name}, one handle twice", Probe(PRODUCT.replace("B", "A"), {"A": a})
-    yield "twins in turn", _twice(PRODUCT, A=_TWINS, B=_TWINS)
-    yield (
-        "one left, two rights",
-        Probe(f"[{PRODUCT} for B in (B0, B1)]", {"A": _TWINS[0], "B0": _TWINS[0], "B1": _TWINS[1]}),
-    )
+            right = draw.pattern((columns, size), density * columns)
+            yield name, Probe(methods.product_pattern, {"A": pattern, "B": right})
+            left = draw.pattern((min(size, 9), rows), density * rows)
+            yield name, Probe(methods.product_pattern, {"A": left, "B": pattern})
+        if rows < 200:
+            yield (
+                f"{name}, times its transpose",
+                Probe(methods.product_pattern, {"A": pattern, "B": transposed(pattern)}),
+            )
+        if rows == columns:
+            yield f"{name}, one handle twice", Probe(product_on_one_handle, {"A": pattern})
+    yield "twins in turn", _alternating(methods.product_pattern, A=_TWINS, B=_TWINS)
+    yield "one left, two rights", _one_left_two_rights(methods.product_pattern)

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import sparsecore as sc
-from sparsecore._typing import Array
 
-from ._inputs import Target
+from .._engine.toolkit_shim import Array
+from .target import Target
 
 _STEP = 2.0**-16
+_REAL_WEIGHTS = np.array([1, -2, 0.5, 3, -1])
+_COMPLEX_WEIGHTS = np.array([1, -2 + 1j, 0.5, 3 - 0.5j, -1j])
 
 
 def gradients(target: Target, function: Callable[..., Any], *primals: Array) -> tuple[Array, ...]:
@@ -21,27 +24,37 @@ def gradients(target: Target, function: Callable[..., Any], *primals: Array) -> 
 
     def flat(*arguments: Array) -> Array:
         result = function(*arguments)
-        return xp.reshape(result.values if isinstance(result, sc.CsrTensor) else result, (-1,))
+        if isinstance(result, sc.CsrTensor):
+            result = result.values
+        return xp.reshape(result, (-1,))
 
     result = flat(*primals)
     is_complex = xp.isdtype(result.dtype, "complex floating")
-    weights = np.resize([1, -2 + 1j, 0.5, 3 - 0.5j, -1j] if is_complex else [1, -2, 0.5, 3, -1], result.shape[0])
-    if not target.oracle:
-        differentiable: Any = target.ops
-        return tuple(differentiable.vjp(flat, primals, xp.astype(target.place(weights), result.dtype)))
+    weights = np.resize(_COMPLEX_WEIGHTS if is_complex else _REAL_WEIGHTS, result.shape[0])
 
-    def slope(position: int, index: tuple[int, ...], direction: complex) -> float:
-        def loss(step: complex) -> float:
-            moved = primals[position].copy()
-            moved[index] += step
-            return float(np.vdot(weights, flat(*primals[:position], moved, *primals[position + 1 :])).real)
+    def loss(*arguments: Array) -> float:
+        return float(np.vdot(weights, flat(*arguments)).real)
 
-        return (loss(_STEP * direction) - loss(-_STEP * direction)) / (2 * _STEP)
+    if target.oracle:
+        return tuple(_central_differences(loss, primals, position) for position in range(len(primals)))
+    differentiable: Any = target.ops
+    cotangent = xp.astype(target.place(weights), result.dtype)
+    return tuple(differentiable.vjp(flat, primals, cotangent))
 
-    found = tuple(np.zeros_like(primal) for primal in primals)
-    for position, gradient in enumerate(found):
-        for index in np.ndindex(gradient.shape):
-            gradient[index] = sum(
-                unit * slope(position, index, unit) for unit in ((1, 1j) if gradient.dtype.kind == "c" else (1,))
-            )
-    return found
+
+def _central_differences(loss: Callable[..., float], primals: tuple[NDArray[Any], ...], position: int) -> NDArray[Any]:
+    """Return the gradient of `loss` with respect to its argument at `position`."""
+
+    def loss_after(index: tuple[int, ...], step: complex) -> float:
+        moved = list(primals)
+        moved[position] = primals[position].copy()
+        moved[position][index] += step
+        return loss(*moved)
+
+    gradient = np.zeros_like(primals[position])
+    directions = (1, 1j) if gradient.dtype.kind == "c" else (1,)
+    for index in np.ndindex(gradient.shape):
+        for direction in directions:
+            rise = loss_after(index, _STEP * direction) - loss_after(index, -_STEP * direction)
+            gradient[index] += direction * (rise / (2 * _STEP))
+    return gradient

@@ -1,59 +1,52 @@
-"""The names that a probe's expression can use, beside its inputs."""
+"""Keeps the snippets of sparsecore 0.1 running, whose probes are Python expressions. No check uses it."""
 
 from __future__ import annotations
 
-import contextlib
 import copy
-import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import sparsecore as sc
-from sparsecore._typing import Array
 
-from ._differences import gradients
-from ._inputs import Target
-from ._results import Inapplicable
+from . import helpers, probing
+from .calling import Call, Combinator
+from .differences import gradients
+from .target import Target
 
 
-def scope(target: Target) -> dict[str, Any]:
-    ops, xp = target.ops, target.ops.xp
+class Probe(probing.Probe):
+    """A probe of a function or, given a string, of an expression such as `"ops.csr_matmul(A, a, X, False)"`."""
 
-    def pattern(handle: Any) -> dict[str, Any]:
-        indptr, indices = ops.csr_indices(handle)
-        return {"shape": ops.csr_shape(handle), "nnz": ops.csr_nnz(handle), "indptr": indptr, "indices": indices}
+    def __init__(self, call: Call | str | None = None, *args: Any, expression: str | None = None, **kwargs: Any):
+        given = expression or call
+        if given is None:
+            raise TypeError("Probe needs a function or an expression.")
+        super().__init__(_Expression(given) if isinstance(given, str) else given, *args, **kwargs)
 
-    def plan_parts(plan: sc.CsrAddition[Any, Any]) -> dict[str, Any]:
-        handles = {side: pattern(getattr(plan, side)) for side in ("output", "left", "right")}
-        return {**handles, "left_entries": plan.left_entries, "right_entries": plan.right_entries}
+    @property
+    def expression(self) -> str | None:
+        return self.call.source if isinstance(self.call, _Expression) else None
 
-    def overwrite(array: Array, source: Array) -> Array:
-        """Return the numbers of `source`, written into `array` if it can be written."""
-        with contextlib.suppress(TypeError, ValueError, RuntimeError):
-            array[...] = source
-            return array
-        return source
 
-    def clone(array: Any) -> Any:
-        return tuple(map(clone, array)) if isinstance(array, tuple) else xp.asarray(array, copy=True)
+@dataclass(frozen=True)
+class _Expression(Combinator):
+    source: str
 
-    def restored(tensor: Any) -> Any:
-        """Pickle all but the backend, whose class may be local to a test."""
-        state, twin = tensor.__getstate__(), object.__new__(type(tensor))
-        twin.__setstate__({**pickle.loads(pickle.dumps({**state, "backend": None})), "backend": ops})
-        return twin
+    def input_names(self) -> frozenset[str]:
+        raise NotImplementedError("An expression does not declare its inputs.")
 
-    def offered(result: Any) -> Any:
-        if result is NotImplemented:
-            raise Inapplicable("the backend leaves this optional kernel to the generic version")
-        return result
+    def evaluate(self, target: Target, inputs: Mapping[str, Any]) -> Any:
+        # The string comes from the caller's own script.
+        return eval(self.source, {**_released_names(target), **inputs})
 
-    def scribble(*arrays: Array) -> None:
-        for array in arrays:
-            overwrite(array, xp.zeros_like(array))
 
+def _released_names(target: Target) -> dict[str, Any]:
+    ops = target.ops
+    xp = ops.xp
     return {
         "ops": ops,
         "xp": xp,
@@ -63,15 +56,15 @@ def scope(target: Target) -> dict[str, Any]:
         "device": target.device,
         "on": {"backend": ops, "device": target.device},
         "gradients": partial(gradients, target),
-        "pattern": pattern,
-        "plan_parts": plan_parts,
-        "overwrite": overwrite,
-        "scribble": scribble,
-        "clone": clone,
-        "offered": offered,
-        "restored": restored,
+        "pattern": partial(helpers.pattern_parts, ops),
+        "plan_parts": partial(helpers.plan_parts, ops),
+        "overwrite": helpers.overwrite,
+        "scribble": partial(helpers.scribble, xp),
+        "clone": partial(helpers.clone, xp),
+        "offered": helpers.offered,
+        "restored": partial(helpers.restored, ops),
         "deepcopy": copy.deepcopy,
         "bits": lambda array: xp.iinfo(array.dtype).bits,
-        "inner": lambda first, second: xp.sum(first * second),
+        "inner": partial(helpers.inner, xp),
         "tensor": lambda handle, values: sc.CsrTensor.from_parts(handle, values, ops),
     }

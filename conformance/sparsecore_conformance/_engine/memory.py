@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
-from ._inputs import Target
+from .target import Target
 
 Meter: TypeAlias = Callable[[Callable[[], object]], int]
 
@@ -31,10 +31,13 @@ def _traced(call: Callable[[], object]) -> int:
 
 
 def _high_water_mark() -> int:
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    status = Path("/proc/self/status").read_text()
+    kibibytes = re.findall(r"VmHWM:\s*(\d+)", status)[0]
+    return 1024 * int(kibibytes)
 
 
 def resident_peak(call: Callable[[], object]) -> int:
+    """Return how far the call raises the process's resident memory, in bytes. It needs Linux."""
     # Linux resets the high-water mark on this request.
     Path("/proc/self/clear_refs").write_text("5")
     # Freed blocks must go back to the system, or holes in the heap would count as memory in use.
@@ -49,7 +52,9 @@ def resident_peak(call: Callable[[], object]) -> int:
 
 
 def find_meter(target: Target) -> Meter | None:
-    xp, device = target.ops.xp, target.own_device
+    """Return the first meter that notices a large array of the backend's, if any does."""
+    xp = target.ops.xp
+    device = target.own_device
     for meter in (_traced, resident_peak):
         try:
             seen = meter(lambda: xp.ones(_CALIBRATION_BYTES // 4, dtype=xp.float32, device=device))

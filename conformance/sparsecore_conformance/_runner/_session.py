@@ -3,8 +3,8 @@
 import json
 import os
 
-from sparsecore_conformance._cli import SETTINGS, load
-from sparsecore_conformance._suite import ConformanceSuite
+from sparsecore_conformance._runner.loading import SETTINGS, load
+from sparsecore_conformance._runner.suite import ConformanceSuite
 
 if SETTINGS in os.environ:
     _settings = json.loads(os.environ[SETTINGS])

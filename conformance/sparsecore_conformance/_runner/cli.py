@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import functools
 import importlib.util
 import json
 import os
@@ -12,21 +11,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import sparsecore as sc
-from sparsecore._context import resolve_device
-from sparsecore._registry import AnyBackend, load_backend
 
-from ._report import Recorder, operation_table, verdict
-
-SETTINGS = "SPARSECORE_CONFORMANCE_SETTINGS"
-
-
-@functools.cache
-def load(spec: str) -> AnyBackend:
-    if ":" not in spec:
-        return sc.get_backend(spec)
-    # As `python -m` would, so that a module in the current folder is found.
-    sys.path.insert(0, os.getcwd())
-    return load_backend(spec, spec)
+from .._engine.toolkit_shim import resolve_device
+from .loading import SETTINGS, load
+from .report import Recorder, operation_table, verdict
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,9 +42,24 @@ def _refuse(problem: object) -> int:
     return 2
 
 
+def _run_pytest(args: argparse.Namespace, options: list[str], recorder: Recorder) -> int:
+    import pytest
+
+    session = Path(__file__).with_name("_session.py")
+    # No configuration of the surrounding project applies, and nothing is written beside the package.
+    isolated = ["-c", os.devnull, f"--rootdir={session.parent}", "--noconftest", "-p", "no:cacheprovider"]
+    settings = {"backend": args.backend, "device": args.device, "fuzz": args.fuzz, "seed": args.seed}
+    os.environ[SETTINGS] = json.dumps(settings)
+    try:
+        return pytest.main([str(session), *isolated, "--import-mode=importlib", "-q", "-rN", *options], [recorder])
+    finally:
+        del os.environ[SETTINGS]
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args, pytest_options = _parser().parse_known_args(argv)
-    pytest_options += ["-k", args.k] if args.k else []
+    if args.k:
+        pytest_options += ["-k", args.k]
     if missing := [name for name in ("pytest", "hypothesis") if importlib.util.find_spec(name) is None]:
         return _refuse(f'needs {" and ".join(missing)}. In the sparsecore clone, run: pip install ".[conformance]"')
     try:
@@ -68,30 +71,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (sc.SparseError, OSError) as error:
         return _refuse(error)
 
-    import pytest
+    recorder = Recorder()
+    status = _run_pytest(args, pytest_options, recorder)
+    # Under xdist the workers deselect, and the recorder does not hear of it.
+    selecting = any(option.startswith(("-k", "--deselect")) for option in pytest_options)
+    complete = recorder.deselected == 0 and not selecting
+    passed, sentence = verdict(args.backend, recorder.results, clean_exit=status == 0, complete=complete)
 
-    recorder, session = Recorder(), Path(__file__).with_name("_session.py")
-    os.environ[SETTINGS] = json.dumps({name: getattr(args, name) for name in ("backend", "device", "fuzz", "seed")})
-    # No configuration of the surrounding project applies, and nothing is written beside the package.
-    isolated = ["-c", os.devnull, f"--rootdir={session.parent}", "--noconftest", "-p", "no:cacheprovider"]
-    try:
-        status = pytest.main(
-            [str(session), *isolated, "--import-mode=importlib", "-q", "-rN", *pytest_options], [recorder]
-        )
-    finally:
-        del os.environ[SETTINGS]
-    complete = recorder.deselected == 0 and not any(
-        option.startswith(("-k", "--deselect")) for option in pytest_options
-    )
-    passed, sentence = verdict(args.backend, recorder.results, status == 0, complete)
     if recorder.results:
         print(f"\n{operation_table(recorder.results)}")
     if recorder.selected > len(recorder.results) > 0:
         print(f"The run stopped early: the table covers {len(recorder.results)} of {recorder.selected} checks.")
     print(f"\n{sentence}")
     if args.report:
-        options = {key: repr(value) for key, value in getattr(backend, "options", {}).items()}
-        about = {"backend": backend.name, "options": options, "device": str(device), "version": sc.__version__}
-        outcome = {"conforms": passed and complete, "complete": complete, "results": recorder.results}
-        args.report.write_text(json.dumps(about | outcome, indent=1) + "\n")
+        report = {
+            "backend": backend.name,
+            "options": {key: repr(value) for key, value in getattr(backend, "options", {}).items()},
+            "device": str(device),
+            "version": sc.__version__,
+            "conforms": passed and complete,
+            "complete": complete,
+            "results": recorder.results,
+        }
+        args.report.write_text(json.dumps(report, indent=1) + "\n")
     return 0 if passed else 1

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from ._cases import Draw, from_rows
-from ._checks.calls import KERNELS, arrays_of, with_inputs
-from ._checks.patterns import PRODUCT, TRANSPOSE, UNION
-from ._inputs import Handle, Layout
-from .probe import Probe
+from .._checks import methods
+from .._checks.builders import arrays_of, with_inputs
+from .._checks.calls import KERNELS
+from .._checks.cases import Draw, from_rows
+from .._engine.inputs import OTHER_LAYOUTS, Dense, Handle, Layout
+from .._engine.probing import Probe
 
 _SIZES = st.integers(0, 8) | st.integers(0, 70)
+_WIDTHS = st.integers(0, 8) | st.integers(0, 300)
+_LAYOUTS: tuple[Layout, ...] = ("C", *OTHER_LAYOUTS)
+
+# Each operation that is fuzzed, with its rule.
 OPERATIONS = {
-    **{kernel.name: kernel.rule for kernel in KERNELS},
+    **{kernel.name: kernel.rule for kernel in KERNELS.values()},
     "csr_transpose_with_permutation": 18,
     "csr_add_prepare": 19,
     "csr_product_pattern": 21,
@@ -34,29 +39,31 @@ def _patterns(draw: st.DrawFn, rows: int, columns: int) -> Handle:
 
 
 @st.composite
+def _variants(draw: st.DrawFn, item: Dense) -> Dense:
+    """The array in any layout, with a zero or NaN in up to two places."""
+    array = item.array.copy()
+    if array.size:
+        changes = st.tuples(st.integers(0, array.size - 1), st.sampled_from([0.0, np.nan]))
+        for place, number in draw(st.lists(changes, max_size=2)):
+            array.reshape(-1)[place] = number
+    return replace(item, array=array, layout=draw(st.sampled_from(_LAYOUTS)))
+
+
+@st.composite
 def _probes(draw: st.DrawFn, operation: str, dtype: str) -> Probe:
     rows, columns = draw(_SIZES), draw(_SIZES)
-    a = draw(_patterns(rows, columns))
+    pattern = draw(_patterns(rows, columns))
     if operation == "csr_transpose_with_permutation":
-        return Probe(TRANSPOSE, {"A": a})
+        return Probe(methods.transpose, {"A": pattern})
     if operation == "csr_add_prepare":
-        return Probe(UNION, {"A": a, "B": draw(_patterns(rows, columns))})
+        return Probe(methods.union, {"A": pattern, "B": draw(_patterns(rows, columns))})
     if operation == "csr_product_pattern":
-        return Probe(PRODUCT, {"A": a, "B": draw(_patterns(columns, draw(_SIZES)))})
-    kernel = next(kernel for kernel in KERNELS if kernel.name == operation)
-    numbers = Draw(str(draw(st.integers(0, 999))), dtype, draw(st.sampled_from([0.0, 1.0])))
-    calls = list(kernel.calls(a, numbers, draw(st.integers(0, 8) | st.integers(0, 300))))
-    call = calls[draw(st.integers(0, len(calls) - 1))]
-    for name, item in arrays_of(call):
-        array = item.array.copy()
-        if array.size:
-            changes = st.tuples(st.integers(0, array.size - 1), st.sampled_from([0.0, np.nan]))
-            for place, number in draw(st.lists(changes, max_size=2)):
-                array.reshape(-1)[place] = number
-        call = with_inputs(
-            call, **{name: replace(item, array=array, layout=draw(st.sampled_from(get_args(Layout)[:-1])))}
-        )
-    return call
+        return Probe(methods.product_pattern, {"A": pattern, "B": draw(_patterns(columns, draw(_SIZES)))})
+    seed = draw(st.integers(0, 999))
+    scale = draw(st.sampled_from([0.0, 1.0]))
+    probes = list(KERNELS[operation].probes(pattern, Draw(str(seed), dtype, scale), draw(_WIDTHS)))
+    probe = probes[draw(st.integers(0, len(probes) - 1))]
+    return with_inputs(probe, {name: draw(_variants(item)) for name, item in arrays_of(probe).items()})
 
 
 def fuzz(operation: str, dtype: str, examples: int, seed: int, run: Callable[[Probe], Any]) -> None:

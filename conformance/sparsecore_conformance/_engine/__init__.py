@@ -1,0 +1,1 @@
+"""How one probe is built, run, judged and shrunk. It knows no particular check."""

@@ -1,0 +1,71 @@
+"""What probed functions use to look into handles, and to copy or write arrays."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any
+
+import sparsecore as sc
+
+from .._engine.toolkit_shim import Array
+from .calling import Namespace, Pattern
+from .results import Inapplicable
+from .target import Ops
+
+
+def pattern_parts(ops: Ops, handle: Pattern) -> dict[str, Any]:
+    """Return all that a handle reports of its pattern. A handle itself is opaque, and cannot be compared."""
+    indptr, indices = ops.csr_indices(handle)
+    return {"shape": ops.csr_shape(handle), "nnz": ops.csr_nnz(handle), "indptr": indptr, "indices": indices}
+
+
+def plan_parts(ops: Ops, plan: sc.CsrAddition[Any, Any]) -> dict[str, Any]:
+    return {
+        "output": pattern_parts(ops, plan.output),
+        "left": pattern_parts(ops, plan.left),
+        "right": pattern_parts(ops, plan.right),
+        "left_entries": plan.left_entries,
+        "right_entries": plan.right_entries,
+    }
+
+
+def inner(xp: Namespace, first: Array, second: Array) -> Array:
+    """Return the inner product, with nothing conjugated."""
+    return xp.sum(first * second)
+
+
+def clone(xp: Namespace, array: Array | tuple[Array, ...]) -> Any:
+    """Return a copy of an array, or of each array in a tuple."""
+    if isinstance(array, tuple):
+        return tuple(clone(xp, part) for part in array)
+    return xp.asarray(array, copy=True)
+
+
+def overwrite(array: Array, source: Array) -> Array:
+    """Return the numbers of `source`, written into `array` if it can be written."""
+    try:
+        array[...] = source
+    except (TypeError, ValueError, RuntimeError):
+        return source
+    return array
+
+
+def scribble(xp: Namespace, *arrays: Array) -> None:
+    """Write zeros into each array that can be written."""
+    for array in arrays:
+        overwrite(array, xp.zeros_like(array))
+
+
+def restored(ops: Ops, tensor: Any) -> Any:
+    """Return the tensor after a trip through pickle. The backend stays behind, as its class may be local to a test."""
+    pickled = pickle.dumps({**tensor.__getstate__(), "backend": None})
+    twin = object.__new__(type(tensor))
+    twin.__setstate__({**pickle.loads(pickled), "backend": ops})
+    return twin
+
+
+def offered(result: Any) -> Any:
+    """Return the result of an optional kernel, or skip the check if the kernel declined."""
+    if result is NotImplemented:
+        raise Inapplicable("the backend leaves this optional kernel to the generic version")
+    return result

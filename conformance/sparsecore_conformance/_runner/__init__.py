@@ -1,0 +1,1 @@
+"""The command and the pytest class: which checks run, and how their outcomes are reported."""

@@ -1,0 +1,78 @@
+"""Which tests a backend gets, and how one is run. Nothing here needs pytest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .._checks import CHECKS, Check
+from .._engine.probing import Probe, Violation
+from .._engine.target import Ops
+from .._engine.toolkit_shim import DTYPES, Device, capabilities_of
+from . import fuzz
+
+
+class Item(NamedTuple):
+    """One test: a check in one dtype. Without a check, the Hypothesis mode."""
+
+    operation: str
+    aspect: str
+    dtype: str
+    rules: tuple[int, ...]
+    check: Check | None
+
+    @property
+    def id(self) -> str:
+        return f"{self.operation.replace(' ', '_')}-{self.aspect}-{self.dtype}"
+
+
+class Failure(NamedTuple):
+    case: str
+    probe: Probe
+    violation: Violation
+
+
+def _in_running_order(checks: list[Check]) -> list[Check]:
+    """Keep each operation's checks together. The tensors come last, as a wrong method makes them fail too."""
+    operations = list(dict.fromkeys(check.operation for check in checks))
+    return sorted(checks, key=lambda check: ("Tensor" in check.operation, operations.index(check.operation)))
+
+
+def items_for(backend: Ops, fuzzing: bool) -> Iterator[Item]:
+    capabilities = capabilities_of(backend)
+    declared = [dtype for dtype in DTYPES if dtype in backend.dtypes]
+    for check in _in_running_order(CHECKS):
+        if check.needs is not None and not capabilities.offers(check.needs):
+            continue
+        # What a backend declares is itself checked, whatever it declares.
+        dtypes = ["float32"] if check.operation == "dtypes" else declared
+        for dtype in dtypes:
+            if check.dtypes is None or dtype in check.dtypes:
+                yield Item(check.operation, check.aspect, dtype, check.rules, check)
+    if fuzzing:
+        for operation, rule in fuzz.OPERATIONS.items():
+            for dtype in declared:
+                yield Item(operation, "fuzz", dtype, (rule,), None)
+
+
+def first_failure(item: Item, backend: Ops, device: Device = None, examples: int = 0, seed: int = 0) -> Failure | None:
+    """Run the item's probes until one fails. `examples` and `seed` are for the Hypothesis mode."""
+    failures = []
+
+    def run(probe: Probe, case: str = f"generated from seed {seed}") -> None:
+        try:
+            probe.run(backend, device)
+        except Violation as violation:
+            failures.append(Failure(case, probe, violation))
+            raise
+
+    try:
+        if item.check is None:
+            fuzz.fuzz(item.operation, item.dtype, examples, seed, run)
+        else:
+            for case, probe in item.check.cases(item.dtype, backend):
+                run(probe, case)
+    except Violation:
+        # Hypothesis goes on after a failure, and ends with the smallest.
+        return failures[-1]
+    return None
