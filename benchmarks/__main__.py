@@ -6,52 +6,22 @@ import argparse
 import json
 import math
 import os
-import signal
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import scipy.sparse
 
 from . import chart, matrices, roofline
 from .problem import DENSE_OPERATIONS, MOST_DENSE_CELLS, OPERATIONS, SAME_WITHOUT_PLANS, Problem
+from .turns import Worker
 
 PEERS = {"scipy": "SciPy", "torch": "torch", "mkl": "MKL", "graphblas": "GraphBLAS"}
 Times: TypeAlias = dict[str, dict[str, dict[str, float]]]
 """Seconds by operation, matrix and contender."""
-
-
-class Worker:
-    """A contender's process. It is stopped between its turns, as an idle OpenMP pool spins."""
-
-    def __init__(self, contender: str, dtype: str, threads: int) -> None:
-        limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", f"{__package__}.worker", contender, dtype],
-            # NumPy's BLAS only checks results here.
-            env={**os.environ, **limits, "OPENBLAS_NUM_THREADS": "1"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        self.contender = contender
-
-    def measure(self, path: Path, operation: str) -> dict[str, Any]:
-        assert self.process.stdout is not None
-        self.process.send_signal(signal.SIGCONT)
-        print(json.dumps([str(path), operation]), file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline()
-        if not answer:
-            raise SystemExit(
-                f"{self.contender} failed on {operation} of {path.stem}; see above, or leave it out of --peers."
-            )
-        self.process.send_signal(signal.SIGSTOP)
-        record: dict[str, Any] = json.loads(answer)
-        return record
 
 
 def race(workers: list[Worker], path: Path, operation: str, rounds: int) -> dict[str, float]:

@@ -18,7 +18,7 @@ import torch
 
 import sparsecore as sc
 from sparsecore._cli.timing import best_time, format_seconds
-from sparsecore_conformance._memory import resident_peak
+from sparsecore_conformance._engine.memory import resident_peak
 
 from . import matrices
 from .contenders.torch import backward_index_dtypes, csr

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from sparsecore.extensions import PRIMITIVES
+
 
 def cell(results: list[dict[str, Any]]) -> str:
     for outcome, shown in (("failed", "**fails**"), ("gap", "known gap")):
@@ -18,10 +20,20 @@ def title(report: dict[str, Any]) -> str:
     return f"`{report['backend']}` on {report['device'].strip('<>')}{options}"
 
 
-def table(reports: list[dict[str, Any]]) -> str:
-    def row(first: str, cells: list[str]) -> str:
-        return f"| {' | '.join([first, *cells])} |"
+def row(first: str, cells: list[str]) -> str:
+    return f"| {' | '.join([first, *cells])} |"
 
+
+def kernel_table(reports: list[dict[str, Any]]) -> str:
+    """For each primitive whose method is optional, whether a backend has its own kernel."""
+    lines = [row("primitive", [title(report) for report in reports]), row("---", ["---"] * len(reports))]
+    for name, primitive in PRIMITIVES.items():
+        if primitive.kernel is not None and primitive.method is not None:
+            lines.append(row(name, ["own" if name in report["kernels"] else "generic" for report in reports]))
+    return "\n".join(lines)
+
+
+def table(reports: list[dict[str, Any]]) -> str:
     def results(report: dict[str, Any], key: str, value: str) -> list[dict[str, Any]]:
         return [result for result in report["results"] if result[key] == value]
 
@@ -42,4 +54,7 @@ def table(reports: list[dict[str, Any]]) -> str:
 
 if __name__ == "__main__":
     print("# Support\n\nResults of the [conformance suite](writing-a-backend.md), written by `make support`.\n")
-    print(table([json.loads(Path(path).read_text()) for path in sys.argv[1:]]))
+    found = [json.loads(Path(path).read_text()) for path in sys.argv[1:]]
+    print(table(found))
+    print("\n## Optional kernels\n\nWhere a backend has no kernel of its own, a generic one runs.\n")
+    print(kernel_table(found))

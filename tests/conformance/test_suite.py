@@ -110,14 +110,14 @@ def test_a_wrong_backend_is_caught_under_its_rule_and_the_snippet_reproduces_it(
     assert type(raised.value.__cause__) is type(violation.__cause__)
 
 
-def python(*arguments, cwd=ROOT / "tests"):
+def python(*arguments, cwd=ROOT / "tests/helpers"):
     """Run a fresh interpreter, which can import the wrong backends."""
-    path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [str(ROOT / "tests/helpers"), os.environ.get("PYTHONPATH")]))
     environment = {**os.environ, "PYTHONPATH": path}
     return subprocess.run([sys.executable, *arguments], cwd=cwd, env=environment, capture_output=True, text=True)
 
 
-def command(*arguments, cwd=ROOT / "tests"):
+def command(*arguments, cwd=ROOT / "tests/helpers"):
     return python("-m", "sparsecore_conformance", *arguments, cwd=cwd)
 
 

@@ -5,7 +5,7 @@ from support import assert_same, random_tensor, summed
 
 import sparsecore as sc
 from sparsecore_backends import NumpyBackend, ScipyBackend
-from sparsecore_conformance._suite import first_failure, items_for
+from sparsecore_conformance._runner.items import first_failure, items_for
 
 
 @pytest.mark.parametrize(

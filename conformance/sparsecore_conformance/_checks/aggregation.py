@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from sparsecore.toolkit import Array
+
 from .._engine.calling import Function, Pattern, Results, Tensor
 from .._engine.helpers import offered
 from .._engine.target import Ops
-from .._engine.toolkit_shim import Array
 from .builders import probe, raising, special_variants, with_inputs
 from .cases import UNSORTED, WIDTHS, WORKED_EXAMPLE, Draw, from_rows, medium_cases, small_cases, wide_cases
 from .catalogue import REAL, Cases, check

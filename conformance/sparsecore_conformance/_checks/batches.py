@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sparsecore as sc
+from sparsecore.toolkit import Array
 
 from .._engine.calling import Namespace, Results, Tensor
-from .._engine.toolkit_shim import Array
 from .catalogue import SPREAD
 from .groups import result_group
 

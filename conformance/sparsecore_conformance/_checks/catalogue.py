@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple, TypeAlias
 
+from sparsecore.toolkit import HALF_DTYPES
+
 from .._engine.probing import Probe
 from .._engine.target import Ops
-from .._engine.toolkit_shim import HALF_DTYPES
 
 Cases: TypeAlias = Iterable[tuple[str, Probe]]
 Generator: TypeAlias = Callable[[str, Ops], Cases]

@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 import sparsecore as sc
+from sparsecore.toolkit import STANDARD_DTYPES, Array
 
 from .._engine.calling import Call, Namespace, Pattern, Results
 from .._engine.combinators import Piped
 from .._engine.helpers import inner, pattern_parts
 from .._engine.target import Ops
-from .._engine.toolkit_shim import STANDARD_DTYPES, Array
 from .builders import probe
 from .cases import Draw, named_cases
 from .catalogue import Cases, check

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sparsecore as sc
+from sparsecore.toolkit import HALF_DTYPES, STANDARD_DTYPES, Array, Device
 
 from .._engine.calling import Namespace, On, Results, Shape, Tensor
 from .._engine.helpers import restored, scribble
 from .._engine.inputs import Dense, Handle, Host, Input
 from .._engine.probing import Probe
 from .._engine.target import Ops
-from .._engine.toolkit_shim import HALF_DTYPES, STANDARD_DTYPES, Array, Device
 from .builders import with_inputs
 from .cases import WORKED_EXAMPLE, Draw, wide_cases
 from .catalogue import ONCE, Cases, check

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sparsecore as sc
+from sparsecore.toolkit import Array
 
 from .._engine.calling import Tensor
-from .._engine.toolkit_shim import Array
 from . import frontend
 from .groups import gradient_group
 

@@ -21,12 +21,13 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TypeVar
 
+from sparsecore.toolkit import DTYPES, HALF_DTYPES
+
 from .._engine.calling import Call, Function, input_names
 from .._engine.combinators import Gradients
 from .._engine.inputs import Dense, Handle, Input
 from .._engine.probing import Probe
 from .._engine.target import Ops
-from .._engine.toolkit_shim import DTYPES, HALF_DTYPES
 from .builders import probe
 from .cases import Draw, named_cases, transposed
 from .catalogue import Cases, check

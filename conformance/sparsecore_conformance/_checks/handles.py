@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sparsecore as sc
+from sparsecore.toolkit import STANDARD_DTYPES, Array, Device
 
 from .._engine.calling import Call, Namespace, Pattern, Results, Shape
 from .._engine.combinators import Piped
@@ -17,7 +18,6 @@ from .._engine.helpers import pattern_parts, scribble
 from .._engine.inputs import Dense, Handle, Host, Input, Layout
 from .._engine.probing import Probe
 from .._engine.target import Ops
-from .._engine.toolkit_shim import STANDARD_DTYPES, Array, Device
 from . import methods
 from .builders import probe, stored_values_probe, with_inputs
 from .cases import WORKED_EXAMPLE, Draw, from_rows, medium_cases, small_cases, wide_cases

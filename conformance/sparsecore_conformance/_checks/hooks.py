@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecore.extensions import capabilities_of
+from sparsecore.toolkit import DTYPES, STANDARD_DTYPES, Array, Device
+
 from .._engine.calling import Namespace, Results
 from .._engine.inputs import Dense, Host, Input, Layout
 from .._engine.probing import Probe
 from .._engine.target import Ops
-from .._engine.toolkit_shim import DTYPES, STANDARD_DTYPES, Array, Device, capabilities_of
 from .builders import probe
 from .cases import Draw
 from .catalogue import ONCE, Cases, check

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import sparsecore as sc
+from sparsecore.toolkit import HALF_DTYPES, Array
 
 from .._engine.calling import Call, Pattern
 from .._engine.combinators import InTurn, Piped, Rewritten
 from .._engine.inputs import OTHER_LAYOUTS, Dense, Handle, Input, Layout
 from .._engine.probing import Probe
 from .._engine.target import Ops
-from .._engine.toolkit_shim import HALF_DTYPES, Array
 from . import methods
 from .builders import arrays_of, handles_of, probe, with_inputs, with_number
 from .calls import EVERY_FLAG, KERNELS, Kernel

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import sparsecore as sc
+from sparsecore.toolkit import Array
 
 from .._engine.calling import Pattern, Results
 from .._engine.helpers import pattern_parts, plan_parts
 from .._engine.target import Ops
-from .._engine.toolkit_shim import Array
 
 
 def matmul(ops: Ops, A: Pattern, a: Array, X: Array, transpose: bool) -> Array:

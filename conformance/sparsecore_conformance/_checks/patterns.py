@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from sparsecore.toolkit import Device
+
 from .._engine.calling import Call, Function, Pattern
 from .._engine.combinators import InTurn, Piped
 from .._engine.helpers import pattern_parts, plan_parts
 from .._engine.inputs import Handle, Input
 from .._engine.probing import Probe
 from .._engine.target import Ops
-from .._engine.toolkit_shim import Device
 from . import methods
 from .builders import stored_values_probe
 from .cases import Draw, from_rows, medium_cases, named_cases, small_cases, transposed, without_duplicates

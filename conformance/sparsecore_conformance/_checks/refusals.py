@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sparsecore as sc
+from sparsecore.toolkit import DTYPES, Array, Device
 
 from .._engine.calling import Pattern, Shape
 from .._engine.inputs import Dense, Host
 from .._engine.probing import Probe
 from .._engine.target import Ops
-from .._engine.toolkit_shim import DTYPES, Array, Device
 from . import methods
 from .builders import arrays_of, handles_of, probe, raising, with_inputs
 from .calls import KERNELS, Kernel

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from sparsecore.toolkit import HALF_DTYPES, Array
+
 from .._engine.calling import Pattern, Results, Tensor
 from .._engine.helpers import offered
 from .._engine.target import Ops
-from .._engine.toolkit_shim import HALF_DTYPES, Array
 from .builders import probe, special_variants, with_inputs
 from .cases import UNSORTED, WORKED_EXAMPLE, Draw, medium_cases, small_cases
 from .catalogue import REAL, Cases, check

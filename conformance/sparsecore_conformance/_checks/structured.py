@@ -6,11 +6,11 @@ from copy import deepcopy
 from typing import Any, TypeAlias
 
 import sparsecore as sc
+from sparsecore.toolkit import Array
 
 from .._engine.calling import On, Results, Tensor
 from .._engine.helpers import restored
 from .._engine.target import Ops
-from .._engine.toolkit_shim import Array
 from .catalogue import SPREAD
 from .groups import gradient_group, result_group
 

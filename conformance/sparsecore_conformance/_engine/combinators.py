@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._engine.toolkit_shim import Array
+from sparsecore.toolkit import Array
+
 from .calling import Call, Combinator, input_names, invoke
 from .differences import gradients
 from .helpers import clone, overwrite

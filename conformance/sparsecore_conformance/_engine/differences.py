@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sparsecore as sc
+from sparsecore.toolkit import Array
 
-from .._engine.toolkit_shim import Array
 from .target import Target
 
 _STEP = 2.0**-16

@@ -6,8 +6,8 @@ import pickle
 from typing import Any
 
 import sparsecore as sc
+from sparsecore.toolkit import Array
 
-from .._engine.toolkit_shim import Array
 from .calling import Namespace, Pattern
 from .results import Inapplicable
 from .target import Ops

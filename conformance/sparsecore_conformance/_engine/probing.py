@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sparsecore as sc
+from sparsecore.toolkit import DTYPES, HALF_DTYPES, Device, first_difference, limited_threads, rounding_bound
 
-from .._engine.toolkit_shim import DTYPES, HALF_DTYPES, Device, first_difference, limited_threads, rounding_bound
 from .calling import Call, invoke
 from .inputs import Dense, Handle, Host, Input, build
 from .memory import find_meter

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sparsecore as sc
+from sparsecore.toolkit import Device, first_difference
 
-from .._engine.toolkit_shim import Device, first_difference
 from .target import Target
 
 

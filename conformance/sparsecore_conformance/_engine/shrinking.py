@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sparsecore as sc
+from sparsecore.toolkit import Device
 
-from .._engine.toolkit_shim import Device
 from .inputs import Dense, Handle, Input
 from .probing import Probe, Violation
 from .target import Ops

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sparsecore as sc
-
-from .._engine.toolkit_shim import Array, Device, capabilities_of, dtype_names, resolve_device
+from sparsecore.extensions import capabilities_of
+from sparsecore.toolkit import Array, Device, dtype_names, resolve_device
 
 Ops: TypeAlias = sc.SparseOps[Any, Any]
 

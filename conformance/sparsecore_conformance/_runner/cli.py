@@ -9,10 +9,12 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import sparsecore as sc
+from sparsecore.extensions import PRIMITIVES, capabilities_of
+from sparsecore.toolkit import resolve_device
 
-from .._engine.toolkit_shim import resolve_device
 from .loading import SETTINGS, load
 from .report import Recorder, operation_table, verdict
 
@@ -40,6 +42,14 @@ def _parser() -> argparse.ArgumentParser:
 def _refuse(problem: object) -> int:
     print(f"sparsecore-conformance: {problem}", file=sys.stderr)
     return 2
+
+
+def _own_kernels(backend: sc.SparseOps[Any, Any]) -> list[str]:
+    """Name the primitives that the backend has a kernel for."""
+    offered = capabilities_of(backend)
+    return [
+        name for name, primitive in PRIMITIVES.items() if primitive.method and offered.kernel(primitive.method.name)
+    ]
 
 
 def _run_pytest(args: argparse.Namespace, options: list[str], recorder: Recorder) -> int:
@@ -91,6 +101,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             "version": sc.__version__,
             "conforms": passed and complete,
             "complete": complete,
+            "kernels": _own_kernels(backend),
             "results": recorder.results,
         }
         args.report.write_text(json.dumps(report, indent=1) + "\n")

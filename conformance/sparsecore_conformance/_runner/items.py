@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from sparsecore.extensions import capabilities_of
+from sparsecore.toolkit import DTYPES, Device
+
 from .._checks import CHECKS, Check
 from .._engine.probing import Probe, Violation
 from .._engine.target import Ops
-from .._engine.toolkit_shim import DTYPES, Device, capabilities_of
 from . import fuzz
 
 

@@ -8,9 +8,9 @@ import pkgutil
 import sys
 
 import sparsecore as sc
+from sparsecore.extensions import capabilities_of
 
 from .._engine.target import Ops
-from .._engine.toolkit_shim import capabilities_of
 
 # The environment variable that holds the command's settings, as JSON.
 SETTINGS = "SPARSECORE_CONFORMANCE_SETTINGS"

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from .._engine.toolkit_shim import DTYPES
+from sparsecore.toolkit import DTYPES
 
 _WORST_FIRST = ("failed", "gap", "passed", "skipped")
 _SHOWN = {"failed": "FAIL", "gap": "gap", "passed": "ok", "skipped": "skip"}

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sparsecore as sc
+from sparsecore.toolkit import Device
 
 from .._engine.calling import Combinator, Function
 from .._engine.probing import Probe
 from .._engine.target import Ops
-from .._engine.toolkit_shim import Device
 
 _MOST_LISTED_NUMBERS = 200
 

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, NoReturn
 import pytest
 
 import sparsecore as sc
+from sparsecore.extensions import capabilities_of
 
 from .._engine.results import Inapplicable
 from .._engine.shrinking import shrink
 from .._engine.target import Ops
-from .._engine.toolkit_shim import capabilities_of
 from .failure import describe
 from .items import Failure, Item, first_failure, items_for
 from .snippets import snippet
