@@ -79,6 +79,15 @@ class CsrData:
             index_base=int(index_base),
         )
 
+    def __eq__(self, other: object) -> bool:
+        """Tell whether the two hold the same entries, as given."""
+        if not isinstance(other, CsrData):
+            return NotImplemented
+        names = ("shape", "index_base", "indptr", "indices", "values")
+        return other is self or all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
+
+    __hash__ = object.__hash__
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, so that whatever is loaded is validated again.
         return by_public_name("sparsecore:CsrData", self.indptr, self.indices, self.values, self.shape, self.index_base)

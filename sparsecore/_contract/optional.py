@@ -148,6 +148,13 @@ class NativeSparse(Protocol[A]):
         """Return a native matrix that holds a copy of these canonical CSR arrays, outside autograd."""
 
 
+class CopyOnWrite(Protocol[A]):
+    """For a library whose arrays cannot be read-only. Without it, each read of `A.indices` copies them."""
+
+    def lazy_copy(self, array: A, /) -> A:
+        """Return a copy that shares the array's memory until either is written."""
+
+
 class Shortcuts(Protocol[H_contra]):
     """Whole operations in one call, for a backend without `Autodiff`. Either may return `NotImplemented`."""
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
+import numpy as np
+
 from .._contract.aliases import Array
+from .._contract.data import read_only
 from .._contract.errors import DTypeError, ShapeError
 from .._contract.protocol import CsrAddition
 from .._contract.shapes import broadcast
@@ -14,6 +18,9 @@ from .._primitives.addition import add
 from .._validate.arrays import type_name
 from .._validate.operands import check_same_shape
 from .._validate.values import as_scalar
+
+# A user's plan has copies of the entries. This finds the plan that kernels read, whose arrays nobody else has.
+_kernels_plans: weakref.WeakKeyDictionary[CsrAddition[Any, Any], CsrAddition[Any, Any]] = weakref.WeakKeyDictionary()
 
 
 def _check(op: str, left: Structure, right: Structure) -> None:
@@ -25,9 +32,18 @@ def _prepare(left: Structure, right: Structure) -> CsrAddition[Any, Any]:
     return left.context.backend.csr_add_prepare(left.handle, right.handle)
 
 
+def _for_user(left: Structure, right: Structure) -> CsrAddition[Any, Any]:
+    own = _prepare(left, right)
+    entries = map(left.context.copy, (own.left_entries, own.right_entries))
+    locked = [read_only(array) if isinstance(array, np.ndarray) else array for array in entries]
+    plan = CsrAddition(own.left, own.right, own.output, locked[0], locked[1])
+    _kernels_plans[plan] = own
+    return plan
+
+
 def prepare(op: str, left: Structure, right: Structure) -> CsrAddition[Any, Any]:
     _check(op, left, right)
-    return left.context.eagerly(_prepare, left, right)
+    return left.context.eagerly(_for_user, left, right)
 
 
 def _output(left: Structure, right: Structure, plan: CsrAddition[Any, Any] | None, op: str) -> tuple[Union, Structure]:
@@ -42,7 +58,7 @@ def _output(left: Structure, right: Structure, plan: CsrAddition[Any, Any] | Non
                 f"{op}: the plan was made for another {side} pattern. Make one with A.add_prepare(B), "
                 "with the operands in the same order."
             )
-    return Union(left, plan), left.sibling(plan.output)
+    return Union(left, _kernels_plans.get(plan, plan)), left.sibling(plan.output)
 
 
 def _factor(op: str, a: Structure, values: Array, factor: Any) -> tuple[Array, complex]:

@@ -8,7 +8,8 @@ from .._contract.aliases import Array
 from .._contract.data import CsrData
 from .._contract.indices import check_index_base
 from .._contract.shapes import dims
-from .._pattern.plans import entry_rows
+from .._pattern.copies import fresh_index_arrays
+from .._pattern.plans import entry_rows, index_arrays
 from .._pattern.structure import Structure
 from .._primitives import dense as primitives
 from .._validate.options import check_choice
@@ -24,14 +25,14 @@ def to_data(a: Structure, values: Array, index_base: int = 0) -> CsrData:
 
 
 def to_coo(a: Structure, values: Array) -> tuple[Array, Array, Array]:
-    columns = a.context.backend.csr_indices(a.handle)[1]
+    columns = a.context.copy(a.cached(index_arrays)[1])
     rows = a.context.xp.astype(a.cached(entry_rows), columns.dtype, copy=True)
     return rows, columns, values
 
 
 def to_csc(a: Structure, values: Array) -> tuple[Array, Array, Array]:
     by_columns, values = transpose(a, values)
-    indptr, indices = a.context.backend.csr_indices(by_columns.handle)
+    indptr, indices = fresh_index_arrays(by_columns)
     return indptr, indices, values
 
 

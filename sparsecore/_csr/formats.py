@@ -14,6 +14,7 @@ from .._contract.shapes import as_shape, dims, oriented
 from .._pattern.remap import Remap, grouped, merged
 from .._pattern.structure import Parts, Structure, from_indices
 from .._primitives.movement import remapped
+from .._validate.arrays import is_array
 from .._validate.options import check_choice
 from .inputs import Inputs
 from .reordering import transpose
@@ -27,6 +28,16 @@ def _flattened(inputs: Inputs, array: Array, axes: int) -> Array:
     return inputs.xp.reshape(array, (*array.shape[:-axes], math.prod(array.shape[-axes:])))
 
 
+def _require_indexable(inputs: Inputs, shape: Shape) -> None:
+    inputs.index.require_countable(f"{inputs.op}: shape {shape}", max(shape))
+
+
+def _checked_shape(inputs: Inputs, given: Any) -> Shape:
+    shape = as_shape(inputs.op, given)
+    _require_indexable(inputs, shape)
+    return shape
+
+
 def _data_parts(inputs: Inputs, data: CsrData) -> Parts:
     backend = inputs.context.backend
     handle = backend.csr_from_data(data, inputs.device)
@@ -38,7 +49,10 @@ def from_data(inputs: Inputs, data: CsrData) -> Parts:
         raise DTypeError(f"{inputs.op}: expected a CsrData; got {type(data).__name__}.")
     if inputs.dtype is not None:
         return from_csr(inputs, data.indptr, data.indices, data.values, data.shape, data.index_base)
-    return inputs.context.eagerly(_data_parts, inputs, data)
+    # A new one, as the caller could have written the arrays since they were validated, or could do so later.
+    own = CsrData(data.indptr, data.indices, data.values, data.shape, data.index_base)
+    _require_indexable(inputs, own.shape)
+    return inputs.context.eagerly(_data_parts, inputs, own)
 
 
 def _compressed(inputs: Inputs, indptr: Any, indices: Any, shape: Shape, base: int, axes: tuple[str, str]) -> Structure:
@@ -49,13 +63,13 @@ def _compressed(inputs: Inputs, indptr: Any, indices: Any, shape: Shape, base: i
 
 
 def from_csr(inputs: Inputs, indptr: Any, indices: Any, values: Any, shape: Any, base: int = 0) -> Parts:
-    shape = as_shape(inputs.op, shape)
+    shape = _checked_shape(inputs, shape)
     structure = inputs.context.eagerly(_compressed, inputs, indptr, indices, shape, base, ("rows", "columns"))
     return structure, inputs.values(values, structure.nnz)
 
 
 def from_csc(inputs: Inputs, indptr: Any, indices: Any, values: Any, shape: Any, base: int = 0) -> Parts:
-    rows, columns = as_shape(inputs.op, shape)
+    rows, columns = _checked_shape(inputs, shape)
     structure = inputs.context.eagerly(_compressed, inputs, indptr, indices, (columns, rows), base, ("columns", "rows"))
     inputs.require_rows(rows)
     return transpose(structure, inputs.values(values, structure.nnz))
@@ -84,9 +98,10 @@ def from_bsr(
     inputs: Inputs, indptr: Any, indices: Any, blocks: Any, shape: Any, order: str = "C", base: int = 0
 ) -> Parts:
     op = inputs.op
-    shape = as_shape(op, shape)
+    shape = _checked_shape(inputs, shape)
     check_choice(op, "block_order", order, ("C", "F"))
     blocks = inputs.numbers("blocks", blocks)
+    inputs.require_elements("blocks", blocks, 24)
     if blocks.ndim < 3 or 0 in blocks.shape[-2:]:
         raise FormatError(f"{op}: blocks needs shape (n, R, C), with R and C at least 1; got {tuple(blocks.shape)}.")
     block = oriented((blocks.shape[-2], blocks.shape[-1]), order == "F")
@@ -101,6 +116,7 @@ def from_bsr(
 def _ell_plan(inputs: Inputs, indices: Any, shape: Shape, base: int) -> tuple[Remap, Shape]:
     op, xp = inputs.op, inputs.xp
     indices = inputs.array("indices", indices)
+    inputs.require_elements("indices", indices, 8)
     if indices.shape == (0,):
         indices = xp.reshape(indices, (0, 0))
     if indices.ndim != 2 or indices.shape[0] != shape[0]:
@@ -127,7 +143,7 @@ def _ell_plan(inputs: Inputs, indices: Any, shape: Shape, base: int) -> tuple[Re
 
 def from_ell(inputs: Inputs, indices: Any, values: Any, shape: Any, base: int) -> Parts:
     check_index_base(inputs.op, base)
-    plan, table = inputs.context.eagerly(_ell_plan, inputs, indices, as_shape(inputs.op, shape), base)
+    plan, table = inputs.context.eagerly(_ell_plan, inputs, indices, _checked_shape(inputs, shape), base)
     if values is None:
         return plan.structure, inputs.values(None, plan.structure.nnz)
     values = inputs.numbers("values", values)
@@ -154,7 +170,7 @@ def coordinate_plan(inputs: Inputs, rows: Any, cols: Any, shape: Any, base: int,
     check_index_base(inputs.op, base)
     check_choice(inputs.op, "sum_duplicates", sum_duplicates, (True, False))
     return inputs.context.eagerly(
-        _coordinate_plan, inputs, rows, cols, as_shape(inputs.op, shape), base, sum_duplicates
+        _coordinate_plan, inputs, rows, cols, _checked_shape(inputs, shape), base, sum_duplicates
     )
 
 
@@ -177,6 +193,8 @@ def _nonzero_plan(inputs: Inputs, dense: Array) -> Remap:
 
 
 def from_dense(inputs: Inputs, dense: Any) -> Parts:
+    if is_array(dense):
+        inputs.require_elements("dense", dense, 1)
     dense = inputs.numbers("dense", dense)
     if dense.ndim < 2:
         raise ShapeError(f"{inputs.op}: expected a matrix; got shape {tuple(dense.shape)}.")

@@ -5,10 +5,12 @@ from __future__ import annotations
 import operator
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from .._contract.aliases import Array
 from .._contract.dtypes import is_integer
-from .._contract.errors import DTypeError, FormatError, SparseIndexError
-from .._contract.indices import first_true
+from .._contract.errors import DTypeError, SparseIndexError
+from .._contract.indices import first_true, host_array
 from .._pattern.structure import Structure
 from .._validate.arrays import is_array, type_name
 from .inputs import Inputs
@@ -21,12 +23,26 @@ def _outside(index: int, size: int, axis: str) -> SparseIndexError:
     return SparseIndexError(f"Index {index} is outside the {size} {axis}.")
 
 
-def _array(a: Structure, key: Any, size: int, axis: str) -> Array:
-    xp = a.context.xp
+def _as_array(a: Structure, key: Any) -> Array:
+    """Return the backend's own array, or anything that NumPy takes as an index array, as the backend's."""
+    inputs, given = Inputs.beside("A[...]", a), type_name(key)
     try:
-        index = Inputs.beside("A[...]", a).array("an index", key)
-    except (DTypeError, FormatError) as error:
-        raise SparseIndexError(str(error)) from None
+        if not isinstance(key, a.context.array_type):
+            key = host_array("A[...]", "an index", key)
+            if key.ndim == 0 and key.dtype.kind not in "iu":
+                raise DTypeError("it is a single value, and no integer")
+        index = inputs.array("an index", key)
+    # Other libraries refuse to become NumPy's arrays with errors of these kinds.
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise SparseIndexError(
+            f"An index must be an integer, a slice, or an array of integers or booleans; got {given} ({error})."
+        ) from None
+    inputs.require_elements("an index", index, 1 if index.dtype == a.context.xp.bool else 8)
+    return index
+
+
+def _positions(a: Structure, index: Array, size: int, axis: str) -> Array:
+    xp = a.context.xp
     if index.dtype == xp.bool:
         if index.shape != (size,):
             raise SparseIndexError(f"A mask of the {axis} needs shape ({size},); got {tuple(index.shape)}.")
@@ -43,26 +59,27 @@ def _array(a: Structure, key: Any, size: int, axis: str) -> Array:
 
 
 def _subscript(a: Structure, key: Any, size: int, axis: str) -> Subscript:
-    if isinstance(key, list | tuple | range) or is_array(key):
-        return _array(a, key, size, axis)
-    try:
-        if isinstance(key, slice):
+    if isinstance(key, slice):
+        try:
             return range(size)[key]
-        if not isinstance(key, bool):
-            position = operator.index(key)
-            if not -size <= position < size:
-                raise _outside(position, size, axis)
-            return position % size
-    except (TypeError, ValueError) as error:
-        if isinstance(key, slice):
+        except (TypeError, ValueError) as error:
             raise SparseIndexError(f"Bad slice of the {axis}: {error}.") from None
-    raise SparseIndexError(
-        f"An index must be an integer, a slice, or an array of integers or booleans; got {type_name(key)}."
-    )
+    if hasattr(key, "__index__") and not is_array(key) and not isinstance(key, bool | np.bool):
+        position = operator.index(key)
+        if not -size <= position < size:
+            raise _outside(position, size, axis)
+        return position % size
+    return _positions(a, _as_array(a, key), size, axis)
 
 
 def parse(a: Structure, key: Any) -> tuple[Subscript, Subscript]:
     keys = list(key) if isinstance(key, tuple) else [key]
+    if len(keys) == 1 and (isinstance(keys[0], list) or getattr(keys[0], "ndim", None) == 2):
+        # A mask of the whole matrix selects pointwise.
+        keys[0] = mask = _as_array(a, keys[0])
+        if mask.dtype == a.context.xp.bool and tuple(mask.shape) == a.shape:
+            rows, columns = a.context.xp.nonzero(mask)
+            return rows, columns
     gap = next((at for at, part in enumerate(keys) if part is Ellipsis), len(keys))
     del keys[gap : gap + 1]
     if len(keys) > 2:

@@ -25,7 +25,7 @@ class _Rows(NamedTuple):
 
 
 def _expand(a: Structure, starts: Array, lengths: Array) -> tuple[Array, Array]:
-    count = int(a.context.xp.sum(lengths))
+    count = a.index.total(lengths)
     a.context.require_memory("A[...]", f"a selection of {count} entries", 32 * count, a.device)
     return a.index.expand_ranges(starts, lengths)
 
@@ -93,17 +93,19 @@ def _points(a: Structure, rows: Subscript, columns: Subscript) -> _Points:
             f"Two index arrays select pointwise, but shapes {tuple(rows.shape)} and {tuple(columns.shape)} do not "
             "broadcast. For a submatrix, use A[rows][:, cols]."
         ) from None
-    a.context.require_memory("A[...]", f"a selection of shape {shape}", 48 * math.prod(shape), a.device)
+    fix = "Two index arrays select pointwise, into a dense array. For the sparse submatrix, use A[i][:, j]."
+    a.context.require_memory("A[...]", f"a selection of shape {shape}", 48 * math.prod(shape), a.device, fix)
     rows, columns = (xp.reshape(xp.broadcast_to(key, shape), (-1,)) for key in (rows, columns))
     used_rows, used_columns = a.index.distinct(rows), a.index.distinct(columns)
-    # In the submatrix of the rows and columns in use, a cell's number cannot overflow.
+    # Sort the submatrix of the rows and columns in use, and find each cell's run of entries in it.
     block = _select_columns(a, _select_rows(a, used_rows), used_columns)
-    cells = a.index.entry_rows(block.indptr) * used_columns.shape[0] + block.columns
-    order = xp.argsort(cells, stable=True)
-    cells = xp.take(cells, order)
-    wanted = xp.searchsorted(used_rows, rows) * used_columns.shape[0] + xp.searchsorted(used_columns, columns)
-    first = xp.searchsorted(cells, wanted)
-    slots, ranks = _expand(a, first, xp.searchsorted(cells, wanted, side="right") - first)
+    # One more column, so that the cell after each is in the same row.
+    block_shape = used_rows.shape[0], used_columns.shape[0] + 1
+    order = a.index.sort_order(a.index.entry_rows(block.indptr), block.columns, block_shape)
+    rank = a.index.finder(block.indptr, xp.take(block.columns, order), block_shape)
+    rows, columns = xp.searchsorted(used_rows, rows), xp.searchsorted(used_columns, columns)
+    first = rank(rows, columns)
+    slots, ranks = _expand(a, first, rank(rows, columns + 1) - first)
     return _Points(xp.take(block.sources, xp.take(order, ranks)), slots, shape)
 
 

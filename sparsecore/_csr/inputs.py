@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
+import math
 from typing import Any
 
 import numpy as np
 from array_api_compat import to_device
+from numpy.typing import NDArray
 
 from .._contract.aliases import Array, Device, Operation
-from .._contract.dtypes import INT32_MAX, default_float
+from .._contract.dtypes import INT32_MAX, INT64_MAX, default_float
 from .._contract.errors import BackendError, DeviceError, DTypeError, FormatError
 from .._contract.indices import host_array, signed_indices
 from .._contract.protocol import AnyBackend
@@ -19,6 +21,7 @@ from .._pattern.structure import Parts, Structure
 from .._primitives.casts import conjugate
 from .._validate.arrays import is_array, resolve_device, type_name
 from .._validate.options import check_choice
+from .._validate.sizes import SMALL_RESULT
 from .._validate.values import cast_values, exact_floats, rounding_error
 from .reordering import transpose
 
@@ -91,14 +94,28 @@ class Inputs:
             for number in np.asarray(array, object).flat:
                 if isinstance(number, int) and float(number) != number:
                     raise rounding_error(self.op, number, host.dtype)
-        return self.context.backend.from_host(host, self.device)
+        return self._from_host(name, host)
 
     def indices(self, name: str, array: Any) -> Array:
         """Return a 1-D index input as int32 or int64. Its range is not yet checked."""
         if self._is_own(name, array):
+            self.require_elements(name, array, 4)
             return self._placed(signed_indices(self.op, name, self.xp, array))
-        host = signed_indices(self.op, name, np, host_array(self.op, name, array))
+        host = host_array(self.op, name, array)
+        self.require_elements(name, host, 4)
+        return self._from_host(name, signed_indices(self.op, name, np, host))
+
+    def _from_host(self, name: str, host: NDArray[Any]) -> Array:
+        """Refuse integers that a library without 64-bit ones would wrap."""
+        if host.dtype.kind in "iu" and host.itemsize == 8 and host.size and self.index.largest < INT64_MAX:
+            self.index.require_countable(f"{self.op}: {name}", max(int(host.max()), -int(host.min())))
         return self.context.backend.from_host(host, self.device)
+
+    def require_elements(self, name: str, array: Array, bytes_each: int) -> None:
+        """Refuse an input whose work cannot fit. A broadcast array takes no memory until it is read."""
+        if (count := math.prod(array.shape)) > SMALL_RESULT:
+            self.context.require_memory(self.op, f"{name}, of {count} elements,", bytes_each * count, self.device)
+            self.index.require_countable(f"{self.op}: {name}", count)
 
     def numbers(self, name: str, given: Any) -> Array:
         """Return an input of any shape in a value dtype, shared with the caller where possible."""

@@ -29,11 +29,19 @@ _READERS: dict[str, Callable[..., Parts]] = {
 }
 
 
+def is_boolean(inputs: Inputs, native: NativeArrays[Any]) -> bool:
+    xp = np if isinstance(native.values, np.ndarray) else inputs.xp
+    return bool(native.values.dtype == xp.bool)
+
+
 def from_arrays(inputs: Inputs, native: NativeArrays[Any]) -> Parts:
     """Validate a native matrix's arrays, and sum its duplicates."""
     if len(native.shape) != 2:
         raise ShapeError(f"{inputs.op}: expected a 2-D matrix; got shape {tuple(native.shape)}.")
     structure, values = coalesce(*_READERS[native.format](inputs, *native[1:]))
+    if is_boolean(inputs, native):
+        # Booleans add up as `or`.
+        return structure, inputs.xp.astype(values != 0, values.dtype)
     # Only CSR can have come through with the caller's own values.
     return structure, inputs.context.copy(values) if native.format == "csr" else values
 

@@ -62,8 +62,11 @@ def sampled_matmul(a: Structure, values: Array, lhs: Array, rhs: Array) -> Parts
     return a, context.call(primitives.sampled_matmul, lhs, rhs, a)
 
 
-def _product_structure(left: Structure, right: Structure) -> Structure:
-    return left.sibling(left.context.backend.csr_product_pattern(left.handle, right.handle))
+def _product_structure(op: str, left: Structure, right: Structure, item_size: int) -> Structure:
+    product = left.sibling(left.context.backend.csr_product_pattern(left.handle, right.handle))
+    # The backend has seen that the pattern fits, but does not know the values' dtype.
+    left.context.require_memory(op, f"a product of {product.nnz} entries", product.nnz * (4 + item_size), left.device)
+    return product
 
 
 def sparse_matmul(
@@ -76,7 +79,7 @@ def sparse_matmul(
     broadcast(op, left_values.shape[:-1], right_values.shape[:-1])
     left_values, right_values = context.promote(op, left_values, right_values)
     if pattern is None:
-        pattern = context.eagerly(_product_structure, left, right)
+        pattern = context.eagerly(_product_structure, op, left, right, context.item_size(left_values))
     pattern.check_compatible(op, left)
     return pattern, context.call(
         primitives.sampled_sparse_matmul, left_values, right_values, pattern, left, right, False, False

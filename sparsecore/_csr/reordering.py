@@ -10,7 +10,7 @@ from .._primitives.movement import remapped
 
 
 def transpose(a: Structure, values: Array) -> Parts:
-    result, permutation = a.cached(transposed)
+    result, permutation = transposed(a)
     return remapped(Remap(result, a.nnz, permutation), values)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
@@ -62,6 +63,7 @@ def _stack_plan(op: str, down: bool, across: bool, *blocks: Structure) -> Remap:
     heights = [block.shape[0] for block in blocks]
     widths = [block.shape[1] for block in blocks]
     shape = as_shape(op, (sum(heights) if down else heights[0], sum(widths) if across else widths[0]))
+    index.require_countable(op, max(shape))
     shifts = accumulate(widths[:-1], initial=0) if across else [0] * len(blocks)
     shifted = [index.wide(block.cached(index_arrays)[1]) + shift for block, shift in zip(blocks, shifts, strict=True)]
     columns = xp.concat(shifted)
@@ -78,6 +80,16 @@ def _stack_plan(op: str, down: bool, across: bool, *blocks: Structure) -> Remap:
     sources = index.expand_ranges(interleaved(indptr[:-1]), lengths)[1]
     indptr = index.offsets(lengths)[:: len(blocks)]
     return Remap(from_indices(context, indptr, xp.take(columns, sources), shape), columns.shape[0], sources)
+
+
+def _require_room(op: str, blocks: list[Structure], value_bytes: int, down: bool) -> None:
+    """One matrix may be listed any number of times, so the result can be far larger than the inputs."""
+    rows, entries = sum(block.shape[0] for block in blocks), sum(block.nnz for block in blocks)
+    # What is held at the peak: 64-bit lengths, offsets and columns, and side by side also their sources.
+    entry_bytes = 20 + value_bytes if down else 40 + 2 * value_bytes
+    what = f"a result of {entries} entries, from blocks with {rows} rows in all,"
+    blocks[0].context.require_memory(op, what, 24 * rows + entry_bytes * entries, blocks[0].device)
+    blocks[0].index.require_countable(op, max(rows, entries))
 
 
 def _stack(op: str, tensors: Iterable[CsrTensor[B]], down: bool, across: bool) -> CsrTensor[B]:
@@ -97,6 +109,7 @@ def _stack(op: str, tensors: Iterable[CsrTensor[B]], down: bool, across: bool) -
                 f"{'columns' if down else 'rows'}; item {at} is {dims(block.shape)}."
             )
     batch = broadcast(op, *[values.shape[:-1] for _, values in parts])
+    _require_room(op, [block for block, _ in parts], math.prod(batch) * context.item_size(parts[0][1]), down)
     values = context.promote(op, *[context.xp.broadcast_to(values, (*batch, block.nnz)) for block, values in parts])
     plan = context.eagerly(_stack_plan, op, down, across, *[block for block, _ in parts])
     return assemble(remapped(plan, context.xp.concat(values, axis=-1)))

@@ -12,11 +12,13 @@ from .._contract.aliases import Array, Device, DType, Operation
 from .._contract.data import CsrData
 from .._contract.errors import DTypeError, UnsupportedError
 from .._contract.protocol import CsrAddition, SparseOps
-from .._pattern import plan_memory, plans
+from .._pattern import copies, plan_memory, plans
 from .._pattern.structure import Parts, Structure
 from .._validate.arrays import type_name
+from .._validate.values import as_scalar
 from . import (
     addition,
+    comparison,
     elementwise,
     export,
     formats,
@@ -386,13 +388,15 @@ class CsrTensor(Generic[B_co]):
 
     @property
     def indptr(self: CsrTensor[SparseOps[A, P]]) -> A:
-        """The row offsets, as a read-only view or a copy."""
-        return self.backend.csr_indices(self.handle)[0]
+        """The row offsets, as a copy, which may be read-only."""
+        indptr: A = copies.for_user(self._structure, 0)
+        return indptr
 
     @property
     def indices(self: CsrTensor[SparseOps[A, P]]) -> A:
-        """The column of each entry, as a read-only view or a copy."""
-        return self.backend.csr_indices(self.handle)[1]
+        """The column of each entry, as a copy, which may be read-only."""
+        indices: A = copies.for_user(self._structure, 1)
+        return indices
 
     @property
     def is_canonical(self) -> bool:
@@ -938,6 +942,26 @@ class CsrTensor(Generic[B_co]):
     def __neg__(self) -> CsrTensor[B_co]:
         return assemble((self._structure, -self._values))
 
+    def __eq__(self, other: object) -> Any:
+        """With a tensor: whether the two are the same matrix. With a number: ones, where that holds.
+
+        Duplicates are summed first, and an absent entry is a zero.
+
+        Examples
+        --------
+        >>> A = sc.diag([2.0, 0.0])
+        >>> A == sc.CsrTensor.from_dense([[2, 0], [0, 0]]), (A == 2).nnz
+        (True, 1)
+        """
+        if isinstance(other, CsrTensor):
+            return other is self or comparison.same_matrix(*self._parts, *other._parts)
+        return self._compared("==", other)
+
+    def __ne__(self, other: object) -> Any:
+        return not self == other if isinstance(other, CsrTensor) else self._compared("!=", other)
+
+    __hash__ = object.__hash__
+
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         raise DTypeError(
             "A CsrTensor never becomes dense implicitly. Use A.to_dense(), or A.to_scipy() to mix it with SciPy's."
@@ -966,6 +990,10 @@ class CsrTensor(Generic[B_co]):
     def _parts(self) -> Parts:
         self._structure.check_still_fit(self._values)
         return self._structure, self._values
+
+    def _compared(self, symbol: str, other: object) -> Any:
+        number = as_scalar(other)
+        return NotImplemented if number is None else assemble(comparison.with_number(*self._parts, symbol, number))
 
     def _one_matrix(self, op: str, fix: str = "Select one first, with A.with_values(A.values[i]).") -> Parts:
         parts = self._parts

@@ -12,6 +12,7 @@ from .._contract.errors import FormatError
 from .._contract.protocol import AnyBackend
 from .._dispatch.context import context_of
 from .._dispatch.registry import try_backend
+from .._pattern.copies import fresh_index_arrays
 from .._pattern.structure import Parts, Structure
 from .._validate.arrays import resolve_device
 from . import formats
@@ -23,7 +24,7 @@ _VERSION = 1
 
 def _arrays(structure: Structure, values: Array, on_host: bool) -> list[Array]:
     backend = structure.context.backend
-    arrays = [*backend.csr_indices(structure.handle), values]
+    arrays = [*fresh_index_arrays(structure), values]
     return [backend.to_host(array) for array in arrays] if on_host else arrays
 
 

@@ -36,9 +36,9 @@ class BackendArrays:
     def copy(self, array: Array) -> Array:
         return self.xp.astype(array, array.dtype, copy=True)
 
-    def require_memory(self, op: str, what: str, needed: int, device: Device) -> None:
+    def require_memory(self, op: str, what: str, needed: int, device: Device, fix: str = "") -> None:
         total = self.capabilities.devices.total_memory
-        require_memory(op, what, needed, host_memory() if total is None else total(device))
+        require_memory(op, what, needed, host_memory() if total is None else total(device), fix)
 
     def item_size(self, array: Array) -> int:
         name = self.names.get(array.dtype)

@@ -58,6 +58,7 @@ class DeviceHooks:
 @dataclass(frozen=True)
 class InteropHooks:
     array_type: type[Any]
+    lazy_copy: Callable[[Array], Array] | None
     native_arrays: Callable[[Any], optional.NativeArrays[Array]] | None
     native_matrix: Callable[[Array, Array, Array, Shape], Any] | None
 

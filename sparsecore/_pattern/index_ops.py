@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 from .._contract.aliases import Array, Namespace, Shape
 from .._contract.dtypes import INT64_MAX, index_dtype
+from .._contract.errors import SizeError
 
 
 class Merge(NamedTuple):
@@ -32,6 +35,31 @@ class IndexOps:
 
     def __init__(self, xp: Namespace) -> None:
         self.xp = xp
+
+    @cached_property
+    def largest(self) -> int:
+        """The largest integer that the library holds. In some, such as JAX by default, int64 means 32 bits."""
+        return int(self.xp.iinfo(self.xp.zeros(0, dtype=self.xp.int64).dtype).max)
+
+    def require_countable(self, what: str, count: float) -> None:
+        """Raise `SizeError` if the library's integers cannot count this far."""
+        if count > 2**31 - 1 and count > self.largest:
+            raise SizeError(
+                f"{what} would need integers up to {int(count)}, but this array library's end at {self.largest}. "
+                "Turn on its 64-bit integers."
+            )
+
+    def numbers_cells(self, shape: Shape) -> bool:
+        """Tell whether `row * columns + column` fits the library's integers."""
+        return shape[0] * shape[1] < 2**31 or shape[0] * shape[1] <= self.largest
+
+    def total(self, lengths: Array) -> int:
+        """Return the sum of some lengths, or raise `SizeError` if it would wrap."""
+        if self.largest < INT64_MAX:
+            # The sum is rounded, so leave it a margin.
+            rounded = float(self.xp.sum(self.xp.astype(lengths, self.xp.float32)))
+            self.require_countable("This operation", 1.001 * rounded)
+        return int(self.xp.sum(self.wide(lengths)))
 
     def wide(self, array: Array) -> Array:
         """Return integers or booleans as int64."""
@@ -95,10 +123,42 @@ class IndexOps:
     def sort_order(self, rows: Array, columns: Array, shape: Shape) -> Array:
         """Return the permutation that sorts coordinates by row and column, stably."""
         xp = self.xp
-        if shape[0] * shape[1] <= INT64_MAX:
+        if self.numbers_cells(shape):
             return xp.argsort(self.wide(rows) * shape[1] + self.wide(columns), stable=True)
         by_column = xp.argsort(columns, stable=True)
         return xp.take(by_column, xp.argsort(xp.take(rows, by_column), stable=True))
+
+    def distinct_cells(self, rows: Array, columns: Array, shape: Shape) -> tuple[Array, Array]:
+        """Return the rows and columns of the distinct cells, sorted."""
+        if self.numbers_cells(shape):
+            width = max(1, shape[1])
+            keys = self.distinct(self.wide(rows) * width + self.wide(columns))
+            return keys // width, keys % width
+        order = self.sort_order(rows, columns, shape)
+        rows, columns = self.xp.take(rows, order), self.xp.take(columns, order)
+        first = self.run_starts(rows, columns)
+        return rows[first], columns[first]
+
+    def finder(self, indptr: Array, indices: Array, shape: Shape) -> Callable[[Array, Array], Array]:
+        """For a pattern with sorted rows, return a function of cells' rows and columns.
+
+        It gives the first entry that is not before each cell: the cell's own, if it has one.
+        """
+        xp = self.xp
+        if self.numbers_cells(shape):
+            keys = self.entry_rows(indptr) * shape[1] + self.wide(indices)
+            return lambda rows, columns: xp.searchsorted(keys, self.wide(rows) * shape[1] + self.wide(columns))
+        halvings = int(xp.max(self.lengths(indptr))).bit_length()
+
+        def bisect(rows: Array, columns: Array) -> Array:
+            low, high = self.wide(xp.take(indptr, rows)), self.wide(xp.take(indptr, rows + 1))
+            for _ in range(halvings):
+                middle = low + (high - low) // 2
+                before = (low < high) & (xp.take(indices, middle % indices.shape[0]) < columns)
+                low, high = xp.where(before, middle + 1, low), xp.where(before, high, middle)
+            return low
+
+        return bisect
 
     def sort_coordinates(self, rows: Array, columns: Array, shape: Shape) -> Merge:
         """Sort coordinates and merge duplicates. Returns `indptr`, `indices`, and then what `Sort` describes."""

@@ -5,10 +5,11 @@ Kernels read these arrays unchecked, so users never get them.
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 from .._contract.aliases import Array
-from .structure import Structure
+from .structure import Structure, from_indices
 
 
 def index_arrays(a: Structure) -> tuple[Array, Array]:
@@ -32,18 +33,26 @@ def is_canonical(a: Structure) -> bool:
     return a.index.is_canonical(*coordinates(a)) if ask is None else ask(a.handle)
 
 
-def transposed(a: Structure) -> tuple[Structure, Array]:
-    """Return the transpose, and the entry that each of its entries is."""
+def _new_transpose(a: Structure) -> tuple[Structure, Array]:
     if (lend := a.context.capabilities.trusted("csr_transpose_with_permutation")) is None:
         handle, permutation = a.context.backend.csr_transpose_with_permutation(a.handle)
     else:
         handle, permutation = lend(a.handle)
         a.borrowed.append(permutation)
-    return a.sibling(handle), permutation
+    result = a.sibling(handle)
+    result.source = weakref.ref(a)
+    return result, permutation
 
 
 def places_in_transpose(a: Structure) -> Array:
-    return inverse(a, a.cached(transposed)[1])
+    """Return where each entry goes in the transpose."""
+    return inverse(a, transposed(on_used_columns(a))[1])
+
+
+def _used_columns_only(a: Structure) -> Structure:
+    indptr, indices = a.cached(index_arrays)
+    used = a.index.distinct(indices)
+    return from_indices(a.context, indptr, a.context.xp.searchsorted(used, indices), (a.shape[0], used.shape[0]))
 
 
 def row_counts(a: Structure) -> Array:
@@ -60,6 +69,24 @@ def column_counts(a: Structure) -> Array:
 
 def coordinates(a: Structure) -> tuple[Array, Array]:
     return a.cached(entry_rows), a.cached(index_arrays)[1]
+
+
+def transposed(a: Structure) -> tuple[Structure, Array]:
+    """Return the transpose, and the entry that each of its entries is."""
+    return a.context.eagerly(_transposed, a)
+
+
+def _transposed(a: Structure) -> tuple[Structure, Array]:
+    source = a.source and a.source()
+    # A transpose has sorted rows, so transposing it twice gives it back. That ends the chain of cached patterns.
+    if source is not None and source.source is not None:
+        return source, source.cached(places_in_transpose)
+    return a.cached(_new_transpose)
+
+
+def on_used_columns(a: Structure) -> Structure:
+    """Return the same entries without the empty columns, if those are so many that they would set the cost."""
+    return a.cached(_used_columns_only) if a.shape[1] > 4 * (a.shape[0] + a.nnz) else a
 
 
 def lines_of(a: Structure, axis: int) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -38,6 +39,8 @@ class Structure:
         self.cache: dict[Callable[..., Any], Any] = {}
         # Those arrays in the cache that are the backend's own, and take no memory of ours.
         self.borrowed: list[Array] = []
+        # For a transpose, its source. Were that held strongly, a chain of transposes would never be freed.
+        self.source: weakref.ref[Structure] | None = None
         make_token = context.capabilities.autodiff.make_token
         # The token keeps a twin alive, and not this object, which would make a cycle.
         self.token = None if make_token is None else make_token(copy.copy(self))

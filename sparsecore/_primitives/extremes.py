@@ -20,6 +20,7 @@ from .._pattern.plans import coordinates, index_arrays, row_counts
 from .._pattern.structure import Structure
 from .casts import widened
 from .define import define
+from .movement import segment_sum
 
 _CHUNK_ELEMENTS = 1 << 18
 
@@ -111,7 +112,7 @@ def _locate(context: Context, won: Array, a: Structure) -> _Winners:
 def _summed(context: Context, first: Array, second: Array, slots: Array, shape: tuple[int, ...]) -> Array:
     """Add each `first * second` into its slot of a flattened array of `shape`."""
     terms = widened(context, first) * widened(context, second)
-    sums = context.backend.scatter_reduce(terms, slots, math.prod(shape), "sum")
+    sums = segment_sum.run(context, terms, slots, math.prod(shape))
     return context.xp.reshape(context.xp.astype(sums, first.dtype, copy=False), shape)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._contract.aliases import Array
 from .._contract.primitive import Primitive
 from .._dispatch.context import Context
-from .._pattern.plans import column_counts, lines_of, row_counts
+from .._pattern.plans import column_counts, lines_of, on_used_columns, row_counts
 from .._pattern.structure import Structure
 from .casts import for_long_sums
 from .define import adjoint_is, define
@@ -29,8 +29,10 @@ spread: Primitive = define(
 
 def _line_sum(context: Context, values: Array, a: Structure, axis: int) -> Array:
     size = a.shape[axis]
-    context.require_memory("sum", f"a result of {size} elements", size * context.item_size(values), a.device)
-    sums = segment_sum.run(context, for_long_sums(context, values), lines_of(a, axis), size)
+    wide = for_long_sums(context, values)
+    item_sizes = {context.item_size(values), context.item_size(wide)}
+    context.require_memory("sum", f"a result of {size} elements", size * sum(item_sizes), a.device)
+    sums = segment_sum.run(context, wide, lines_of(a, axis), size)
     return context.xp.astype(sums, values.dtype, copy=False)
 
 
@@ -41,6 +43,22 @@ line_sum: Primitive = define(
     core_shape=lambda values, a, axis: (a.shape[axis],),
     kernel=_line_sum,
     derivative=adjoint_is(lambda: spread),
+)
+
+
+def _line_totals(context: Context, values: Array, a: Structure, axis: int) -> Array:
+    """Give each entry the sum of its line."""
+    a = on_used_columns(a) if axis else a
+    return spread.run(context, line_sum.run(context, values, a, axis), a, axis)
+
+
+line_totals: Primitive = define(
+    "line_totals",
+    ranks=(1,),
+    operand_shapes=lambda values, a, axis: ((a.nnz,),),
+    core_shape=lambda values, a, axis: (a.nnz,),
+    kernel=_line_totals,
+    derivative=adjoint_is(lambda: line_totals),
 )
 
 

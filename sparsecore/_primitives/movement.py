@@ -5,6 +5,7 @@ from __future__ import annotations
 from .._contract.aliases import Array
 from .._contract.primitive import EXACT, Method, Primitive
 from .._dispatch.context import Context
+from .._pattern.index_ops import IndexOps
 from .._pattern.remap import Remap
 from .._pattern.structure import Parts
 from .casts import widened
@@ -28,6 +29,7 @@ take_entries: Primitive = define(
 
 
 def _segment_sum(context: Context, values: Array, index: Array, size: int) -> Array:
+    IndexOps(context.xp).require_countable("A dense result", size)
     sums = context.backend.scatter_reduce(widened(context, values), index, size, "sum")
     return context.xp.astype(sums, values.dtype, copy=False)
 

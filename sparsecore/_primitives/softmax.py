@@ -10,11 +10,11 @@ import numpy as np
 from .._contract.aliases import Array
 from .._contract.primitive import Derivative, Method, Primitive, Rounding
 from .._dispatch.context import Context
-from .._pattern.plans import lines_of, places_in_transpose, transposed
+from .._pattern.plans import lines_of, on_used_columns, places_in_transpose, transposed
 from .._pattern.structure import Structure
 from .casts import for_long_sums
 from .define import define
-from .lines import line_sum, spread
+from .lines import line_totals
 from .movement import take_entries
 
 
@@ -26,7 +26,7 @@ def _by_rows(*args: Any) -> tuple[Any, ...] | None:
 
 def _on_transpose(context: Context, primitive: Primitive, a: Structure, *operands: Array) -> Array:
     """Work by columns with a backend's method."""
-    flipped, permutation = a.cached(transposed)
+    flipped, permutation = transposed(a)
     moved = [take_entries.run(context, operand, permutation, a.nnz) for operand in operands]
     result = primitive.run(context, *moved, flipped, 0)
     return take_entries.run(context, result, a.cached(places_in_transpose), a.nnz)
@@ -35,11 +35,11 @@ def _on_transpose(context: Context, primitive: Primitive, a: Structure, *operand
 def _over_lines(context: Context, values: Array, a: Structure, axis: int, op: Literal["sum", "max"]) -> Array:
     """Give each entry the sum or the maximum of its line."""
     lines, size = lines_of(a, axis), a.shape[axis]
-    context.require_memory("softmax", f"a buffer of {size} elements", size * context.item_size(values), a.device)
     return context.xp.take(context.backend.scatter_reduce(values, lines, size, op), lines)
 
 
 def _softmax(context: Context, scores: Array, a: Structure, axis: int) -> Array:
+    a = on_used_columns(a) if axis else a
     if axis == 1 and context.has_kernel(softmax):
         return _on_transpose(context, softmax, a, scores)
     xp, wide = context.xp, for_long_sums(context, scores)
@@ -70,6 +70,7 @@ softmax = define(
 
 def _softmax_derivative(context: Context, weights: Array, direction: Array, a: Structure, axis: int) -> Array:
     """Apply the Jacobian of the softmax that gave `weights`."""
+    a = on_used_columns(a) if axis else a
     if axis == 1 and context.has_kernel(softmax_derivative):
         return _on_transpose(context, softmax_derivative, a, weights, direction)
     y, g = for_long_sums(context, weights), for_long_sums(context, direction)
@@ -80,12 +81,12 @@ def _curvature(context: Context, given: Array, y: Array, g: Array, a: Structure,
     """The derivative of `y * (g - S(y * g))` in `y`, where `S` gives each entry the sum of its line."""
     multiply, subtract = context.xp.multiply, context.xp.subtract
 
-    def line_totals(terms: Array) -> Array:
-        return context.call(spread, context.call(line_sum, terms, a, axis), a, axis)
+    def totals(terms: Array) -> Array:
+        return context.call(line_totals, terms, a, axis)
 
     outer, inner = (g, y) if adjoint else (y, g)
-    direct = multiply(given, subtract(g, line_totals(multiply(y, g))))
-    return subtract(direct, multiply(outer, line_totals(multiply(given, inner))))
+    direct = multiply(given, subtract(g, totals(multiply(y, g))))
+    return subtract(direct, multiply(outer, totals(multiply(given, inner))))
 
 
 softmax_derivative = define(

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .subscripts import Network
 
 # A wider search takes about as long as this many multiplications for each operand.
 _SEARCH_COST = 10**8
+_RANDOM_TRIALS = 32
+_RIVALS = 8
 
 
 class Step(NamedTuple):
@@ -43,6 +46,36 @@ def _cost(steps: list[Step]) -> int:
     return sum(step.cost for step in steps)
 
 
+def _random_choices(seed: int) -> dict[str, Any]:
+    """Return the keywords that make a greedy search stray from the best next step now and then.
+
+    opt_einsum's own random search reseeds Python's global generator, under the feet of other threads.
+    """
+    generator = random.Random(seed)
+
+    def memory_added(product: int, first: int, second: int, *indices: object) -> float:
+        return (product - first - second) * generator.gauss(1, 0.01)
+
+    def choose(queue: list[Any], remaining: Any) -> Any:
+        """Draw one of the best candidates of a heap. Each is `((cost, ...), first, second, product)`."""
+        rivals: list[Any] = []
+        while queue and len(rivals) < _RIVALS:
+            candidate = heapq.heappop(queue)
+            if candidate[1] in remaining and candidate[2] in remaining:
+                rivals.append(candidate)
+        if not rivals:
+            return None
+        least = rivals[0][0][0]
+        weights = [math.exp((least - rival[0][0]) / max(1, abs(least))) for rival in rivals]
+        (chosen,) = generator.choices(rivals, weights)
+        for rival in rivals:
+            if rival is not chosen:
+                heapq.heappush(queue, rival)
+        return chosen
+
+    return {"cost_fn": memory_added, "choose_fn": choose if seed else None}
+
+
 def contraction_order(terms: list[frozenset[int]], network: Network) -> list[Step]:
     """Return the cheapest of the order as written and those that opt_einsum finds."""
     if len(terms) < 3:
@@ -53,12 +86,9 @@ def contraction_order(terms: list[frozenset[int]], network: Network) -> list[Ste
     problem = terms, frozenset(network.output), network.sizes
     best = min(best, list(_steps(opt_einsum.paths.auto(*problem), terms, network)), key=_cost)
     if _cost(best) > _SEARCH_COST * len(terms):
-        # It seeds Python's global generator.
-        state = random.getstate()
-        try:
-            best = min(best, list(_steps(opt_einsum.RandomGreedy()(*problem), terms, network)), key=_cost)
-        finally:
-            random.setstate(state)
+        for seed in range(_RANDOM_TRIALS):
+            path = opt_einsum.paths.greedy(*problem, **_random_choices(seed))
+            best = min(best, list(_steps(path, terms, network)), key=_cost)
     return best
 
 

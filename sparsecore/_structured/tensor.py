@@ -21,6 +21,7 @@ from .._primitives.casts import conjugate
 from .._validate.arrays import require_one_backend, require_one_device, resolve_device, type_name
 from .._validate.operands import check_product
 from . import expansion
+from .equality import same_elements
 from .layout import Layout, check_payload, checked_layout, dense_layout, permuted
 from .storage import Storage
 
@@ -325,6 +326,18 @@ class StructuredTensor(Generic[B_co]):
     def __rmatmul__(self, other: Any) -> CsrTensor[B_co]:
         """Scale the columns of a sparse matrix by a diagonal one."""
         return self._scale("A @ D", other, rows=False)
+
+    def __eq__(self, other: object) -> bool:
+        """Tell whether the two have the same elements, on one backend and device. Their layouts may differ."""
+        if not isinstance(other, StructuredTensor):
+            return NotImplemented
+        if other is self:
+            return True
+        mine, theirs = ((tensor.backend, tensor.logical_dims, tensor._payload.device) for tensor in (self, other))
+        context = self._storage.context()
+        return mine == theirs and same_elements(context, self._layout, self._payload, other._layout, other._payload)
+
+    __hash__ = object.__hash__
 
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         raise DTypeError("A StructuredTensor never becomes dense implicitly. Use t.to_dense(), or t.payload.")

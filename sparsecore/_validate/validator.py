@@ -12,6 +12,7 @@ from .._contract.aliases import Array, Device, Shape
 from .._contract.data import CsrData
 from .._contract.dtypes import DTYPES, default_float, dtype_names
 from .._contract.errors import BackendError, DeviceError, DTypeError, FormatError, ShapeError
+from .._contract.indices import check_compressed
 from .._contract.protocol import CsrAddition
 from .._contract.shapes import dims
 from .arrays import array_type_of, is_array, resolve_device, type_name
@@ -60,6 +61,8 @@ class Validator:
         op, backend = "csr_from_data", self._backend
         if not isinstance(data, CsrData):
             raise DTypeError(f"{op}: expected a CsrData; got {type_name(data)}.")
+        # Its arrays are read-only, which does not stop every library from writing them.
+        check_compressed(op, np, data.indptr, data.indices, data.shape, data.index_base)
         device = resolve_device(op, backend, device)
         integers = data.values.dtype.kind in "biu"
         if not integers and data.values.dtype.name not in backend.dtypes:

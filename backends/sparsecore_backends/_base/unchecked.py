@@ -35,6 +35,9 @@ class Unchecked:
         kernels = handle.kernels
         pattern, permutation = handle.pattern.plan(kernels.transposed)
         permutations = () if handle.values is None else (*handle.permutations, permutation)
+        if len(permutations) == 3:
+            # The first transposition sorted the rows, so the third undoes the second.
+            permutations = permutations[:1]
         transposed = CsrHandle(handle.owner, kernels, pattern, handle.device, handle.values, permutations)
         return transposed, kernels.lend(permutation)
 

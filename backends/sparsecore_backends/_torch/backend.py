@@ -93,6 +93,11 @@ class TorchBackend(CudaOps[Tensor], CpuOps[Tensor]):
     def start_copy(self, array: Tensor, space: MemorySpace, /) -> Transfer[Tensor]:
         return placement.start_copy(array, space)
 
+    def lazy_copy(self, array: Tensor, /) -> Tensor:
+        if torch.compiler.is_compiling() or not (array.is_cpu or array.is_cuda):
+            return array.clone()
+        return array._lazy_clone()
+
     def native_arrays(self, matrix: Any, /) -> NativeArrays[Tensor]:
         return native.arrays_of(matrix)
 

@@ -11,6 +11,7 @@ from sparsecore.toolkit import Array
 
 from .._kernels.cpu.kernels import CpuKernels
 from .._kernels.cpu.runtime.parts import Buffer
+from .native import require_storage
 
 A = TypeVar("A")
 
@@ -19,6 +20,7 @@ def as_numpy(tensor: torch.Tensor) -> Buffer:
     # Forward mode makes zeros with no memory behind them, on which `numpy` crashes.
     if tensor._is_zerotensor():
         tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
+    require_storage(tensor)
     return tensor.numpy(force=True)
 
 

@@ -8,6 +8,7 @@ from array_api_compat import torch as namespace
 from sparsecore.toolkit import Namespace
 
 from .._kernels.cuda.library import Runner
+from .native import require_storage
 
 
 class TorchLibrary:
@@ -25,6 +26,7 @@ class TorchLibrary:
         # Forward mode makes zeros with no memory behind them.
         if array._is_zerotensor():
             return torch.zeros(array.shape, dtype=array.dtype, device=array.device)
+        require_storage(array)
         return array.detach().resolve_conj().resolve_neg()
 
     def address(self, array: torch.Tensor) -> int:

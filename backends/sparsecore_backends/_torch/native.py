@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from array_api_compat import torch as namespace
 
-from sparsecore import DTypeError, FormatError
+from sparsecore import DTypeError, FormatError, ShapeError
 from sparsecore.extensions import NativeArrays
 from sparsecore.toolkit import IndexOps, type_name
 
@@ -53,3 +53,14 @@ def arrays_of(matrix: Any) -> NativeArrays[torch.Tensor]:
 def require_dense(tensor: torch.Tensor) -> None:
     if tensor.layout != torch.strided:
         raise DTypeError(f"Expected a dense tensor; got layout {tensor.layout}. Convert it with CsrTensor.from_native.")
+
+
+def require_storage(tensor: torch.Tensor) -> None:
+    """Raise if the memory has been shrunk under the tensor, as sharding tools do to a parameter between uses."""
+    if tensor.is_contiguous():
+        reach = tensor.numel()
+    else:
+        reach = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    held = tensor.untyped_storage().nbytes()
+    if reach and (int(tensor.storage_offset()) + reach) * tensor.itemsize > held:
+        raise ShapeError(f"A tensor of shape {tuple(tensor.shape)} has had its storage resized to {held} bytes.")

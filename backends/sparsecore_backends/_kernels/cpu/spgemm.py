@@ -220,7 +220,7 @@ def product_pattern(kernels: CpuBase, left: Pattern, right: Pattern) -> tuple[Bu
     operands = _operands(kernels, left, right, int(running_total(costs)[-1]))
     team.run_with_buffer(count_columns, costs, columns, *operands, lengths[1:])
     nnz = int(running_total(lengths)[-1])
-    kernels.require_product(nnz, left, exact=True)
+    kernels.require_product(nnz, left, how_many="")
     dtype = index_dtype(np, (rows, columns), nnz)
     indptr, indices = lengths.astype(dtype), np.empty(nnz, dtype)
     team.run_with_buffer(fill_columns, costs, columns, *operands, indptr, indices)

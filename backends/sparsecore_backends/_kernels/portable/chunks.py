@@ -15,8 +15,9 @@ def entry_chunks(count: int, size: int) -> Iterator[slice]:
 
 def weighted_chunks(xp: Namespace, weights: Array, size: int) -> Iterator[slice]:
     """Split items so that each slice weighs at most `size`, plus its last item."""
-    offsets = IndexOps(xp).offsets(weights)
-    marks = xp.arange(0, int(offsets[-1]), size, dtype=xp.int64, device=weights.device)
+    index = IndexOps(xp)
+    total, offsets = index.total(weights), index.offsets(weights)
+    marks = xp.arange(0, total, size, dtype=xp.int64, device=weights.device)
     starts = xp.searchsorted(offsets, marks)
     bounds = [*(int(starts[chunk]) for chunk in range(starts.shape[0])), weights.shape[0]]
     return (slice(start, stop) for start, stop in pairwise(bounds) if start < stop)

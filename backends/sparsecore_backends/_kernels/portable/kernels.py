@@ -12,6 +12,7 @@ from ..pattern import Matrix, Pattern, Summand
 from . import sparse_products
 from .chunks import Windows, entry_chunks
 from .plans import PatternKernels
+from .product_size import require_room
 
 
 def scaled(values: Array, factor: complex) -> Array:
@@ -53,12 +54,13 @@ class Kernels(PatternKernels):
     def _union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array]:
         """Merge canonical patterns by ranking each one's cells in the other."""
         xp = self.xp
-        left_keys, right_keys = map(self.keys, self.narrowed(left, right)[1])
-        ranks = xp.searchsorted(left_keys, right_keys)
+        self.index.require_countable("This sum", left.nnz + right.nnz)
+        ranks, shared = self.finder(left)(right.plan(self.entry_rows), right.indices)
         # The right operand's entries whose cells the left lacks.
-        new = ranks == xp.searchsorted(left_keys, right_keys, side="right")
+        new = ~shared
         new_before = self.index.offsets(new)
-        left_shifts = xp.take(new_before, xp.searchsorted(right_keys, left_keys))
+        rank_in_right = self.index.finder(right.indptr, right.indices, right.shape)
+        left_shifts = xp.take(new_before, rank_in_right(left.plan(self.entry_rows), left.indices))
         left_slots = self.index.count_up(left.nnz, ranks) + left_shifts
         right_slots = ranks + new_before[:-1]
         columns = self.index.wide(xp.concat([left.indices, right.indices[new]]))
@@ -132,7 +134,9 @@ class Kernels(PatternKernels):
     def product_pattern(self, left: Pattern, right: Pattern) -> Pattern:
         shape = (left.shape[0], right.shape[1])
         columns, (right,) = self.narrowed(self.canonical(right))
-        indptr, indices = self._product_pattern(self.canonical(left), right)
+        left = self.canonical(left)
+        require_room(self, left, right)
+        indptr, indices = self._product_pattern(left, right)
         return self.canonical_pattern(indptr, indices if columns is None else self.xp.take(columns, indices), shape)
 
     def _product_pattern(self, left: Pattern, right: Pattern) -> tuple[Array, Array]:

@@ -24,8 +24,6 @@ from ..pattern import Pattern
 
 A = TypeVar("A")
 
-_INT64_MAX = 2**63 - 1
-
 
 class Merged(NamedTuple):
     """The sorted, duplicate-free form of a pattern, and the slot in it of each original entry."""
@@ -71,7 +69,7 @@ class PatternKernels:
 
     def lend(self, indices: Array) -> Array:
         """Return an index array as the backend's, without copying, for someone who will not write it."""
-        return indices
+        return read_only(indices) if isinstance(indices, np.ndarray) else indices
 
     def share(self, indices: Array) -> Array:
         """Return an index array as the backend's, in a form that cannot change the original."""
@@ -84,6 +82,7 @@ class PatternKernels:
 
     def pattern(self, indptr: Array, indices: Array, shape: Shape, copy: bool = False) -> Pattern:
         xp, shape = self.xp, (int(shape[0]), int(shape[1]))
+        self.index.require_countable("This pattern", max(*shape, indices.shape[0]))
         dtype = index_dtype(xp, shape, indices.shape[0])
         return Pattern(xp.astype(indptr, dtype, copy=copy), xp.astype(indices, dtype, copy=copy), shape, self.settle)
 
@@ -138,8 +137,22 @@ class PatternKernels:
         return pattern if pattern.plan(self.is_canonical) else pattern.plan(self.merged).pattern
 
     def keys(self, pattern: Pattern) -> Array:
-        """Number each entry's cell, row by row. The pattern must be narrow enough for that to fit int64."""
+        """Return each entry's place in the flattened dense matrix."""
+        self.index.require_countable("A dense result", pattern.shape[0] * pattern.shape[1])
         return self.index.wide(pattern.plan(self.entry_rows)) * pattern.shape[1] + self.index.wide(pattern.indices)
+
+    def finder(self, pattern: Pattern) -> Callable[[Array, Array], tuple[Array, Array]]:
+        """For a canonical pattern, return a function that gives cells' ranks among its entries, and which are there."""
+        xp, rank = self.xp, self.index.finder(pattern.indptr, pattern.indices, pattern.shape)
+
+        def find(rows: Array, columns: Array) -> tuple[Array, Array]:
+            ranks = rank(rows, columns)
+            in_row = ranks < xp.take(pattern.indptr, rows + 1)
+            if pattern.nnz == 0:
+                return ranks, in_row
+            return ranks, in_row & (xp.take(pattern.indices, ranks % pattern.nnz) == columns)
+
+        return find
 
     def narrowed(self, *patterns: Pattern) -> tuple[Array | None, list[Pattern]]:
         """Renumber the columns that are in use, if they are few, so that no buffer is as long as the rest.
@@ -147,7 +160,7 @@ class PatternKernels:
         Returns the old number of each new column, or None if nothing changed, and the patterns.
         """
         rows, columns = sum(pattern.shape[0] for pattern in patterns), patterns[0].shape[1]
-        if columns <= 4 * (rows + sum(pattern.nnz for pattern in patterns)) and rows * columns <= _INT64_MAX:
+        if columns <= 4 * (rows + sum(pattern.nnz for pattern in patterns)):
             return None, list(patterns)
         xp = self.xp
         used = self.index.distinct(xp.concat([pattern.indices for pattern in patterns]))
@@ -158,9 +171,9 @@ class PatternKernels:
 
         return used, [renumbered(pattern) for pattern in patterns]
 
-    def require_product(self, entries: int, like: Pattern, exact: bool = False) -> None:
+    def require_product(self, entries: int, like: Pattern, how_many: str = "at least ") -> None:
         # An entry takes at least a 4-byte index and a 4-byte value; 8-byte indices from 2**31 entries on.
         needed = entries * (8 if entries < 2**31 else 12)
-        what = f"a product of {'' if exact else 'at least '}{entries} entries"
+        what = f"a product of {how_many}{entries} entries"
         fix = "If only some are needed, use sampled_sparse_matmul."
         require_memory("csr_product_pattern", what, needed, self.total_memory(like.indptr.device), fix)

@@ -1,7 +1,6 @@
 """Portable products of two canonical sparse matrices, a bounded chunk of terms at a time.
 
-A term is a triple `(i, k, j)` with `left[i, k]` and `right[k, j]` both stored. A cell's key is
-`row * columns + column`, which fits int64 because very wide patterns were narrowed first.
+A term is a triple `(i, k, j)` with `left[i, k]` and `right[k, j]` both stored.
 """
 
 from __future__ import annotations
@@ -15,38 +14,32 @@ from .plans import PatternKernels
 
 def product_pattern(kernels: PatternKernels, left: Pattern, right: Pattern) -> tuple[Array, Array]:
     xp, index = kernels.xp, kernels.index
-    rows, columns = left.shape[0], max(1, right.shape[1])
+    shape = left.shape[0], right.shape[1]
     left_rows = index.wide(left.plan(kernels.entry_rows))
     lengths = xp.take(index.lengths(right.indptr), left.indices)
-    # A row of the product is at least as long as the longest row that feeds it.
-    longest = kernels.scatter_reduce(lengths, left_rows, rows, "max")
-    kernels.require_product(int(xp.sum(longest[index.lengths(left.indptr) > 0])), left)
+    # The cells of the last row seen, which the next chunk may add to.
+    open_rows = open_columns = xp.zeros(0, dtype=xp.int64, device=lengths.device)
+    row_lengths, found, count = Windows(xp, open_rows), [], 0
 
-    found, count = [], 0
-    # The keys of the last row seen, which the next chunk may add to.
-    open_row = xp.zeros(0, dtype=xp.int64, device=lengths.device)
-    row_lengths = Windows(xp, open_row)
+    def close(rows: Array, columns: Array) -> None:
+        """Record the cells of finished rows."""
+        found.append(xp.astype(columns, right.indices.dtype))
+        if rows.shape[0]:
+            first, last = int(rows[0]), int(rows[-1])
+            row_lengths.add(first, index.lengths(index.row_offsets(rows - first, last + 1 - first)))
+
     for chunk in weighted_chunks(xp, lengths, kernels.chunk_elements):
         owners, entries = index.expand_ranges(xp.take(right.indptr, left.indices[chunk]), lengths[chunk])
-        keys = xp.take(left_rows[chunk], owners) * columns + index.wide(xp.take(right.indices, entries))
-        keys = index.distinct(xp.concat([open_row, keys]))
-        closed = keys < int(left_rows[chunk.stop - 1]) * columns
-        open_row = keys[~closed]
-        found.append(_close(kernels, keys[closed], columns, row_lengths, right))
+        rows = xp.concat([open_rows, xp.take(left_rows[chunk], owners)])
+        columns = xp.concat([open_columns, index.wide(xp.take(right.indices, entries))])
+        rows, columns = index.distinct_cells(rows, columns, shape)
+        closed = rows < left_rows[chunk.stop - 1]
+        open_rows, open_columns = rows[~closed], columns[~closed]
+        close(rows[closed], columns[closed])
         count += found[-1].shape[0]
         kernels.require_product(count, left)
-    found.append(_close(kernels, open_row, columns, row_lengths, right))
-    return index.offsets(row_lengths.total(rows)), xp.concat(found)
-
-
-def _close(kernels: PatternKernels, keys: Array, columns: int, row_lengths: Windows, like: Pattern) -> Array:
-    """Record the lengths of the finished rows that `keys` cover, and return their column indices."""
-    xp, index = kernels.xp, kernels.index
-    if keys.shape[0]:
-        rows = keys // columns
-        first, last = int(rows[0]), int(rows[-1])
-        row_lengths.add(first, index.lengths(index.row_offsets(rows - first, last + 1 - first)))
-    return xp.astype(keys % columns, like.indices.dtype)
+    close(open_rows, open_columns)
+    return index.offsets(row_lengths.total(shape[0])), xp.concat(found)
 
 
 class _Lookup:
@@ -56,16 +49,13 @@ class _Lookup:
         self.xp, self.index = kernels.xp, kernels.index
         self.pattern = pattern
         self.lengths = kernels.index.lengths(pattern.indptr)
-        self.keys = kernels.keys(pattern)
+        self.find = kernels.finder(pattern)
 
     def join(self, rows: Array, lengths: Array, other: _Lookup, other_rows: Array) -> tuple[Array, Array, Array]:
         """Find the columns shared by `rows[n]` here and `other_rows[n]` there: `n`, and the two entries."""
         xp, index = self.xp, self.index
         owners, entries = index.expand_ranges(xp.take(self.pattern.indptr, rows), lengths)
-        columns = index.wide(xp.take(self.pattern.indices, entries))
-        wanted = index.wide(xp.take(other_rows, owners)) * other.pattern.shape[1] + columns
-        places = xp.searchsorted(other.keys, wanted) % other.pattern.nnz
-        hit = xp.take(other.keys, places) == wanted
+        places, hit = other.find(xp.take(other_rows, owners), xp.take(self.pattern.indices, entries))
         return owners[hit], entries[hit], places[hit]
 
 
