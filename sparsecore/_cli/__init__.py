@@ -7,14 +7,14 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-import numpy as np
-
 from .. import __version__
 from .._contract.dtypes import STANDARD_DTYPES
-from .._contract.errors import BackendError, DTypeError, SparseError
+from .._contract.errors import BackendError, SparseError
 from .._dispatch.registry import backend_names, get_backend
-from .._io.files import FORMATS, load, save, suffix_of
+from .._io.file_formats import ENDINGS, choose_format
+from .._io.files import save
 from . import bench, info
+from .loading import load_matrix
 from .table import format_table
 
 
@@ -30,13 +30,8 @@ def backends() -> int:
 
 
 def convert(source: str, target: str, dtype: str | None) -> int:
-    suffix_of(f"save: {target}", target)
-    with np.errstate(over="raise"):
-        try:
-            matrix = load(source, "scipy", dtype=dtype)
-        except FloatingPointError:
-            raise DTypeError(f"convert: {source} has a value too large for {dtype or 'its dtype'}.") from None
-    save(target, matrix)
+    choose_format(f"save: {target}", target, None)
+    save(target, load_matrix("convert", source, dtype))
     return 0
 
 
@@ -68,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--plot", metavar="OUT", help="also draw the pattern, to a .png, .pdf or .svg file")
     command.set_defaults(run=info.run)
 
-    command = commands.add_parser("convert", parents=[reading], help=f"convert between {', '.join(FORMATS)}")
+    command = commands.add_parser("convert", parents=[reading], help=f"convert between {ENDINGS}")
     command.add_argument("source", metavar="IN")
     command.add_argument("target", metavar="OUT")
     command.set_defaults(run=convert)
@@ -80,9 +75,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status: int = arguments.pop("run")(**arguments)
     except (SparseError, OSError, MemoryError) as error:
-        print(
-            f"sparsecore: {' '.join(str(error).replace('Pass dtype=', 'Pass --dtype').splitlines())}", file=sys.stderr
-        )
+        # Python's own MemoryError has no message.
+        message = str(error).replace("Pass dtype=", "Pass --dtype") or "out of memory."
+        print(f"sparsecore: {' '.join(message.splitlines())}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._csr.tensor import CsrTensor
-from .._io.files import load
 from .._validate.sizes import format_bytes
+from .loading import load_matrix
 from .spy import plot_pattern
 from .table import format_table
 
@@ -46,8 +46,7 @@ def _spread(lengths: Any) -> str:
 
 
 def run(file: str, plot: str | None, dtype: str | None) -> int:
-    # SciPy's kernels need no compiling, which would take longer than the whole job.
-    a = load(file, "scipy", dtype=dtype)
+    a = load_matrix("info", file, dtype)
     (rows, columns), zeros = a.shape, np.count_nonzero(a.values == 0)
     density = f", {100 * a.nnz / (rows * columns):.3g}% of the cells" if rows * columns else ""
     memory = a.indptr.nbytes + a.indices.nbytes + a.values.nbytes

@@ -13,7 +13,7 @@ from .._contract.protocol import AnyBackend
 from .._dispatch.context import context_of
 from .._dispatch.registry import try_backend
 from .._pattern.structure import Parts, Structure
-from .._validate.arrays import resolve_device
+from .._validate.arrays import is_array, resolve_device, type_name
 from . import formats
 from .inputs import Inputs
 
@@ -61,11 +61,29 @@ def state_of(structure: Structure, values: Array) -> dict[str, Any]:
     return {**about, **describe_backend(context.backend, None if own else structure.device), **arrays}
 
 
+def check_state(op: str, state: object, version: int, arrays: tuple[str, ...], others: tuple[str, ...]) -> None:
+    """Raise unless a pickled state is of this version and has all its keys. A constructor checks what they hold."""
+    damaged = f"{op}: the pickle is damaged"
+    if not isinstance(state, dict):
+        raise FormatError(f"{damaged}: its state must be a dict; got {type_name(state)}.")
+    found = state.get("version")
+    if not isinstance(found, int) or found < 1:
+        raise FormatError(f"{damaged}: its version must be a positive integer; got {found!r}.")
+    if found != version:
+        raise FormatError(f"{op}: it is in format {found}. Upgrade sparsecore to read it.")
+    if missing := [key for key in (*arrays, *others, "dtype", "backend", "device") if key not in state]:
+        raise FormatError(f"{damaged}: it lacks {', '.join(missing)}.")
+    # A constructor would take None for either of these, and make up ones or choose a dtype.
+    for key in arrays:
+        if not is_array(state[key]):
+            raise FormatError(f"{damaged}: its {key} must be an array; got {type_name(state[key])}.")
+    if not isinstance(state["dtype"], str):
+        raise FormatError(f"{damaged}: its dtype must be a name; got {type_name(state['dtype'])}.")
+
+
 def from_state(state: dict[str, Any]) -> Parts:
-    if state.get("version") != _VERSION:
-        raise FormatError(
-            f"This CsrTensor was pickled in format {state.get('version')!r}. Upgrade sparsecore to read it."
-        )
+    op = "unpickling a CsrTensor"
+    check_state(op, state, _VERSION, ("indptr", "indices", "values"), ("shape",))
     arrays = state["indptr"], state["indices"], state["values"]
-    inputs = Inputs("unpickling a CsrTensor", state["backend"], state["device"], state["dtype"], "none", *arrays)
+    inputs = Inputs(op, state["backend"], state["device"], state["dtype"], "none", *arrays)
     return formats.from_csr(inputs, *arrays, state["shape"])

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._contract.errors import FormatError
+from .._csr.inputs import Inputs
 from .._pattern.index_ops import IndexOps
 from .._validate.sizes import host_memory, require_memory
+from .footprint import require_entries
 from .mtx_text import Block, Header, read_blocks, read_header
 
 
@@ -27,6 +29,11 @@ def _values(table: NDArray[np.void], header: Header) -> NDArray[Any]:
         return table["value"]
     # Not `real + 1j * imag`, which turns an infinite part into NaN.
     return np.stack([table["real part"], table["imaginary part"]], axis=1).view(np.complex128)[:, 0]
+
+
+def _with_mirrors(listed: int, header: Header) -> int:
+    """Return the entries that the listed ones make, if the diagonal, which has no mirror images, is full."""
+    return listed if header.symmetry == "general" else max(listed, 2 * listed - header.shape[0])
 
 
 def _check_entries(block: Block, header: Header) -> None:
@@ -48,9 +55,35 @@ def _check_entries(block: Block, header: Header) -> None:
         )
 
 
-def _array_entries(values: NDArray[Any], header: Header) -> Coordinates:
-    """Locate the nonzeros of a dense listing: by columns, and only the lower triangle under a symmetry."""
-    stored = np.flatnonzero(values)
+def _read_coordinates(stream: TextIO, header: Header) -> Coordinates:
+    tables = [np.empty(0, header.columns)]
+    for block in read_blocks(stream, header):
+        _check_entries(block, header)
+        tables.append(block.table)
+    table = np.concatenate(tables)
+    del tables
+    # A view of the values would keep the whole table.
+    return Coordinates(
+        table["row"] - 1, table["column"] - 1, np.ascontiguousarray(_values(table, header)), header.shape
+    )
+
+
+def _read_nonzeros(op: str, stream: TextIO, header: Header) -> tuple[NDArray[np.intp], NDArray[Any]]:
+    """Return the places of the nonzeros in a dense listing, and their values. Zeros are dropped as they are read."""
+    places, values = [np.empty(0, np.intp)], [_values(np.empty(0, header.columns), header)]
+    seen = kept = 0
+    for block in read_blocks(stream, header):
+        listed = _values(block.table, header)
+        nonzero = np.flatnonzero(listed)
+        places.append(seen + nonzero)
+        values.append(listed[nonzero])
+        seen, kept = seen + len(listed), kept + len(nonzero)
+        require_entries(op, f"a matrix of at least {kept} entries", _with_mirrors(kept, header), listed.itemsize)
+    return np.concatenate(places), np.concatenate(values)
+
+
+def _array_entries(stored: NDArray[np.intp], values: NDArray[Any], header: Header) -> Coordinates:
+    """Locate the places of a dense listing: by columns, and only the lower triangle under a symmetry."""
     size = header.shape[0]
     if header.symmetry == "general":
         columns, rows = np.divmod(stored, max(size, 1))
@@ -58,7 +91,7 @@ def _array_entries(values: NDArray[Any], header: Header) -> Coordinates:
         ends = np.cumsum(np.arange(size - (header.symmetry == "skew-symmetric"), 0, -1))
         columns = np.searchsorted(ends, stored, side="right")
         rows = size - (ends[columns] - stored)
-    return Coordinates(rows, columns, values[stored], header.shape)
+    return Coordinates(rows, columns, values, header.shape)
 
 
 def _check_one_triangle(entries: Coordinates, symmetry: str) -> None:
@@ -97,20 +130,15 @@ def _mirrored(entries: Coordinates, symmetry: str) -> Coordinates:
     )
 
 
-def read_mtx(op: str, stream: TextIO) -> Coordinates:
-    header = read_header(stream)
-    needed = header.entries * header.columns.itemsize
-    require_memory(op, f"the header's claim of {header.entries} entries", needed, host_memory())
-    tables = [np.empty(0, header.columns)]
-    for block in read_blocks(stream, header):
-        if header.coordinate:
-            _check_entries(block, header)
-        tables.append(block.table)
-    table = np.concatenate(tables)
-    del tables
-    values = _values(table, header)
+def read_mtx(inputs: Inputs, stream: TextIO) -> Coordinates:
+    op, header = inputs.op, read_header(stream)
+    inputs.require_rows(header.shape[0])
+    claim = f"the header's claim of {header.entries} entries"
+    value_size = _values(np.empty(0, header.columns), header).itemsize
     if header.coordinate:
-        entries = Coordinates(table["row"] - 1, table["column"] - 1, values, header.shape)
+        require_entries(op, claim, _with_mirrors(header.entries, header), value_size)
+        entries = _read_coordinates(stream, header)
     else:
-        entries = _array_entries(values, header)
+        require_memory(op, claim, header.entries * value_size, host_memory())
+        entries = _array_entries(*_read_nonzeros(op, stream, header), header)
     return entries if header.symmetry == "general" else _mirrored(entries, header.symmetry)

@@ -1,20 +1,23 @@
-"""The lines of a Matrix Market file: its header, and its entries as a strictly parsed table."""
+"""The parts of a Matrix Market file: its header, and its entries as a strictly parsed table."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._contract.dtypes import INT64_MAX
 from .._contract.errors import FormatError
+from .mtx_lines import line_error, quoted, read_line, read_pieces, refuse_zero_bytes
+from .mtx_numbers import first_overflow, line_problem, parse_table, whole_number
 
-_BLOCK_CHARACTERS = 1 << 22
+_BLOCK_CHARACTERS = 1 << 20
+_LARGEST_SIZE = 10**40
 _FIELDS = {
     "real": [("value", "f8")],
+    "float": [("value", "f8")],
     "double": [("value", "f8")],
     "integer": [("value", "i8")],
     "unsigned-integer": [("value", "i8")],
@@ -22,18 +25,14 @@ _FIELDS = {
     "pattern": [],
 }
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
-# A % glued to a number starts no comment: "50%" must not be read as 50.
-_COMMENT = re.compile(r"(?<!\S)%.*")
-_INTEGER = re.compile(r"[+-]?[0-9]+")
-_INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
-
-
-def line_error(line: int, problem: str) -> FormatError:
-    return FormatError(f"line {line}: {problem}")
-
-
-def _quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+# How other kinds of file start, once bytes that are not UTF-8 have been replaced. They only explain a bad banner.
+_NOT_TEXT = {
+    "\x1f\ufffd": "compressed with gzip. Rename it to end in .mtx.gz, or in Python pass format='mtx.gz'",
+    "BZh": "compressed with bzip2. Rename it to end in .mtx.bz2, or in Python pass format='mtx.bz2'",
+    "\ufffd7zXZ": "compressed with xz. Decompress it first",
+    "(\ufffd/\ufffd": "compressed with zstd. Decompress it first",
+    "PK\x03\x04": "a compressed zip archive. Unpack it or, if SciPy saved it, rename it to end in .npz",
+}
 
 
 class Header(NamedTuple):
@@ -49,6 +48,19 @@ class Header(NamedTuple):
         return np.dtype(([("row", "i8"), ("column", "i8")] if self.coordinate else []) + _FIELDS[self.field])
 
 
+def _banner_error(number: int, line: str) -> FormatError:
+    for start, what in _NOT_TEXT.items():
+        if line.startswith(start):
+            return FormatError(f"the file is {what}.")
+    if not line.strip("\0"):
+        refuse_zero_bytes(line, number)
+    return line_error(
+        number,
+        "expected a banner such as '%%MatrixMarket matrix coordinate real general', in ASCII or UTF-8; "
+        f"got {quoted(line.strip())}.",
+    )
+
+
 def _read_banner(stream: TextIO) -> tuple[int, list[str]]:
     number, line = 1, stream.readline(1024)
     while line.isspace():
@@ -57,15 +69,11 @@ def _read_banner(stream: TextIO) -> tuple[int, list[str]]:
         raise FormatError("the file is empty.")
     words = line.lower().lstrip("% \t").split()
     if not line.lstrip().startswith("%") or len(words) != 5 or words[0] != "matrixmarket":
-        raise line_error(
-            number,
-            "expected a banner such as '%%MatrixMarket matrix coordinate real general', in ASCII or UTF-8; "
-            f"got {_quoted(line.strip())}.",
-        )
+        raise _banner_error(number, line)
     choices = (("matrix",), ("coordinate", "array"), tuple(_FIELDS), _SYMMETRIES)
     for word, what, known in zip(words[1:], ("object", "format", "field", "symmetry"), choices, strict=True):
         if word not in known:
-            raise line_error(number, f"the {what} must be {' or '.join(known)}; got {_quoted(word)}.")
+            raise line_error(number, f"the {what} must be {' or '.join(known)}; got {quoted(word)}.")
     if words[2:4] == ["array", "pattern"]:
         raise line_error(number, "an array file lists values, so its field cannot be pattern.")
     return number, words[2:]
@@ -75,14 +83,16 @@ def read_header(stream: TextIO) -> Header:
     number, (layout, field, symmetry) = _read_banner(stream)
     words: list[str] = []
     while not words:
-        number, line = number + 1, stream.readline()
+        number += 1
+        line = read_line(stream, number)
         if not line:
             raise FormatError("the file ends before the line that gives the matrix's size.")
-        words = _COMMENT.sub("", line).split()
+        words = line.split()
     names = ["rows", "columns", "entries"][: 3 if layout == "coordinate" else 2]
-    if len(words) != len(names) or not all(re.fullmatch(r"\+?[0-9]{1,40}", word) for word in words):
-        raise line_error(number, f"expected the size as '{' '.join(names)}'; got {_quoted(line.strip())}.")
-    rows, columns, *count = map(int, words)
+    sizes = [size for size in map(whole_number, words) if size is not None and 0 <= size < _LARGEST_SIZE]
+    if not len(words) == len(sizes) == len(names):
+        raise line_error(number, f"expected the size as '{' '.join(names)}'; got {quoted(line.strip())}.")
+    rows, columns, *count = sizes
     if max(rows, columns) >= INT64_MAX:
         raise line_error(number, f"a {rows}x{columns} matrix is too large for 64-bit indices.")
     if symmetry != "general" and rows != columns:
@@ -91,35 +101,6 @@ def read_header(stream: TextIO) -> Header:
         side = rows - (symmetry == "skew-symmetric")
         count = [rows * columns if symmetry == "general" else side * (side + 1) // 2]
     return Header(layout == "coordinate", field, symmetry, (rows, columns), count[0], number)
-
-
-def _parse(lines: list[str], dtype: np.dtype[Any]) -> NDArray[Any]:
-    return np.loadtxt(lines, dtype=dtype, comments=None, ndmin=1)
-
-
-def _e_notation(text: str) -> str:
-    return text.replace("D", "e").replace("d", "e")
-
-
-def _word_problem(word: str, name: str, dtype: np.dtype[Any]) -> str | None:
-    try:
-        value = _parse([_e_notation(word)], dtype)[0]
-    except ValueError:
-        if dtype.kind == "i" and _INTEGER.fullmatch(word):
-            return f"the {name} {_quoted(word)} is too large to hold exactly."
-        hint = " Use a decimal point, and spaces between the columns." if "," in word else ""
-        return f"the {name} must be {'an integer' if dtype.kind == 'i' else 'a number'}; got {_quoted(word)}.{hint}"
-    if np.isinf(value) and not _INFINITY.fullmatch(word):
-        return f"the {name} {_quoted(word)} is too large for float64."
-    return None
-
-
-def _line_problem(line: str, columns: np.dtype[np.void]) -> str | None:
-    words, names = line.split(), columns.names or ()
-    if len(words) != len(names):
-        return f"expected {len(names)} columns ({', '.join(names)}); got {len(words)} in {_quoted(line.strip())}."
-    problems = (_word_problem(word, name, columns[name]) for word, name in zip(words, names, strict=True))
-    return next(filter(None, problems), None)
 
 
 class Block(NamedTuple):
@@ -143,7 +124,7 @@ def _first_unreadable(lines: list[tuple[int, str]], columns: np.dtype[np.void]) 
     while len(lines) > 1:
         half = len(lines) // 2
         try:
-            _parse([_e_notation(line) for _, line in lines[:half]], columns)
+            parse_table("\n".join(line for _, line in lines[:half]), columns)
             lines = lines[half:]
         except ValueError:
             lines = lines[:half]
@@ -153,25 +134,20 @@ def _first_unreadable(lines: list[tuple[int, str]], columns: np.dtype[np.void]) 
 def _parse_block(text: str, first_line: int, columns: np.dtype[np.void]) -> Block:
     block = Block(np.empty(0, columns), text, first_line)
     try:
-        table = _parse(_e_notation(text).split("\n"), columns)
+        table = parse_table(text, columns)
     except ValueError:
         number, line = _first_unreadable(block.numbered_lines(), columns)
-        raise line_error(number, _line_problem(line, columns) or f"cannot read {_quoted(line)}.") from None
-    # Overflow parses as infinity; only one that is spelled out is meant.
-    infinite = np.flatnonzero(np.any([np.isinf(table[name]) for name in columns.names or ()], axis=0))
-    lines = block.numbered_lines() if len(infinite) else []
-    for number, line in (lines[at] for at in infinite):
-        if problem := _line_problem(line, columns):
-            raise line_error(number, problem)
+        raise line_error(number, line_problem(line, columns)) from None
+    if (overflow := first_overflow(text, table)) is not None:
+        number, line = block.numbered_lines()[overflow]
+        raise line_error(number, line_problem(line, columns))
     return block._replace(table=table)
 
 
 def read_blocks(stream: TextIO, header: Header) -> Iterator[Block]:
-    """Yield the entries, a few megabytes of text at a time, and check their number."""
-    line, seen = header.lines + 1, 0
-    while text := stream.read(_BLOCK_CHARACTERS) + stream.readline():
-        if "%" in text:
-            text = _COMMENT.sub("", text)
+    """Yield the entries, about a megabyte of text at a time, and check their number."""
+    seen = 0
+    for line, text in read_pieces(stream, header.lines + 1, _BLOCK_CHARACTERS):
         if text.strip():
             block = _parse_block(text, line, header.columns)
             block.reject(
@@ -180,7 +156,6 @@ def read_blocks(stream: TextIO, header: Header) -> Iterator[Block]:
             )
             seen += len(block.table)
             yield block
-        line += text.count("\n")
     if seen < header.entries:
         raise FormatError(
             f"the header promises {header.entries} entries, but the file ends after {seen}. Is it truncated?"

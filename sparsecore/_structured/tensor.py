@@ -16,7 +16,7 @@ from .._contract.memory_space import MemorySpace
 from .._contract.protocol import SparseOps
 from .._csr.inputs import Inputs
 from .._csr.tensor import B, B_co, CsrTensor, assemble
-from .._csr.transfer import describe_backend
+from .._csr.transfer import check_state, describe_backend
 from .._primitives.casts import conjugate
 from .._validate.arrays import require_one_backend, require_one_device, resolve_device, type_name
 from .._validate.operands import check_product
@@ -342,14 +342,18 @@ class StructuredTensor(Generic[B_co]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         op = "unpickling a StructuredTensor"
-        if state.get("version") != _VERSION:
-            raise FormatError(f"{op}: it is in format {state.get('version')!r}. Upgrade sparsecore to read it.")
-        self._layout = checked_layout(op, state["logical_dims"], state["axis_classes"])
-        self._storage = _stored(op, "payload", state["payload"], state["backend"], state["device"], state["dtype"])
-        check_payload(op, self._layout, self._payload.shape)
-        if state.get("on_host"):
-            self._storage = Storage(self._storage.home, state["payload"])
-        self._preferred = state["preferred_compute_device"]
+        check_state(op, state, _VERSION, ("payload",), ("logical_dims", "axis_classes", "preferred_compute_device"))
+        layout, payload = checked_layout(op, state["logical_dims"], state["axis_classes"]), state["payload"]
+        storage = _stored(op, "payload", payload, state["backend"], state["device"], state["dtype"])
+        check_payload(op, layout, storage.array().shape)
+        on_host = state.get("on_host", False)
+        if on_host is True and isinstance(payload, np.ndarray) and payload.dtype.name == state["dtype"]:
+            storage = Storage(storage.home, payload)
+        elif on_host is not False:
+            raise FormatError(
+                f"{op}: the pickle is damaged: on_host must be True, beside a NumPy payload of its dtype."
+            )
+        self._layout, self._storage, self._preferred = layout, storage, state["preferred_compute_device"]
 
     def __copy__(self) -> StructuredTensor[B_co]:
         return build(self._layout, self._storage, self._preferred)

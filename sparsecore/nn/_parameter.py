@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from .._contract.errors import BackendError, FormatError
+from .._contract.errors import BackendError, DTypeError, FormatError, SparseError
 from .._csr.tensor import CsrTensor, parts_of
 from .._pattern.plans import has_pattern_of
+from .._validate.arrays import type_name
 
 _PATTERN_KEYS = ("indptr", "indices", "shape")
 
@@ -16,6 +17,16 @@ _PATTERN_KEYS = ("indptr", "indices", "shape")
 def _pattern_of(a: CsrTensor[Any]) -> CsrTensor[Any]:
     """Return the pattern, on values that take no memory."""
     return a.with_values(torch.zeros((), device=a.device).expand(a.nnz))
+
+
+def _require_plain(op: str, key: str, stored: object) -> None:
+    """Refuse a tensor whose elements cannot simply be read."""
+    if not isinstance(stored, torch.Tensor):
+        return
+    if stored.is_meta:
+        raise FormatError(f"{op}: {key} is on the meta device, so it holds no data.")
+    if stored.layout != torch.strided or stored.is_nested or stored.is_quantized:
+        raise FormatError(f"{op}: {key} must be an ordinary dense tensor; got a sparse, nested or quantized one.")
 
 
 class CsrParameter(torch.nn.Module):
@@ -61,24 +72,51 @@ class CsrParameter(torch.nn.Module):
         destination.update({prefix + key: array for key, array in zip(_PATTERN_KEYS, arrays, strict=True)})
 
     def _load_from_state_dict(
-        self, state_dict: dict[str, Any], prefix: str, metadata: Any, strict: bool, missing: list[str], *rest: Any
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        metadata: Any,
+        strict: bool,
+        missing: list[str],
+        unexpected: list[str],
+        *rest: Any,
     ) -> None:
-        keys = [prefix + key for key in (*_PATTERN_KEYS, "values")]
-        if absent := [key for key in keys if key not in state_dict]:
+        keys = {name: prefix + name for name in (*_PATTERN_KEYS, "values")}
+        if absent := [key for key in keys.values() if key not in state_dict]:
             # Values mean nothing without their pattern, nor a pattern without its values: load all or none.
             missing.extend(absent)
+            unexpected.extend(key for key in state_dict if key.startswith(prefix) and key not in keys.values())
             return
-        self._adopt(prefix, *(state_dict[key] for key in keys))
-        others = {key: value for key, value in state_dict.items() if key not in keys[:-1]}
-        super()._load_from_state_dict(others, prefix, metadata, strict, missing, *rest)
+        stored = {name: state_dict[key] for name, key in keys.items()}
+        op = f"load_state_dict: {prefix}*"
+        for name, key in keys.items():
+            _require_plain(op, key, stored[name])
+        self._check_values(op, stored["values"], metadata.get("assign_to_params_buffers", False))
+        self._adopt(op, **stored)
+        pattern_keys = [keys[name] for name in _PATTERN_KEYS]
+        others = {key: value for key, value in state_dict.items() if key not in pattern_keys}
+        super()._load_from_state_dict(others, prefix, metadata, strict, missing, unexpected, *rest)
 
-    def _adopt(self, prefix: str, indptr: Any, indices: Any, shape: Any, values: Any) -> None:
+    def _check_values(self, op: str, values: object, assign: bool) -> None:
+        """Refuse values that torch would load in part, or refuse only once the pattern had changed."""
+        if not isinstance(values, torch.Tensor):
+            raise DTypeError(f"{op}: values must be a torch.Tensor; got {type_name(values)}.")
+        if assign and not (values.is_floating_point() or values.is_complex()):
+            raise DTypeError(f"{op}: with assign=True, values must be real or complex; got {values.dtype}.")
+        if not assign and values.is_complex() and not self.values.is_complex():
+            raise DTypeError(
+                f"{op}: loading {values.dtype} values into {self.values.dtype} would drop the imaginary parts. "
+                "Make the module complex, or pass assign=True."
+            )
+
+    def _adopt(self, op: str, indptr: Any, indices: Any, shape: Any, values: torch.Tensor) -> None:
         """Take on a stored pattern, once all of it has been validated, and make room for its values."""
         old = self._pattern
+        sizes = shape.tolist() if isinstance(shape, torch.Tensor) else shape
         try:
-            new = CsrTensor.from_csr(indptr, indices, values, shape.tolist(), backend=old.backend, device=old.device)
-        except FormatError as error:
-            raise FormatError(f"load_state_dict: {prefix}*: {error}") from None
+            new = CsrTensor.from_csr(indptr, indices, values, sizes, backend=old.backend, device=old.device)
+        except SparseError as error:
+            raise type(error)(f"{op}: {error}") from None
         if not has_pattern_of(old._structure, new.handle):
             self._pattern = _pattern_of(new)
         if values.shape != self.values.shape:
