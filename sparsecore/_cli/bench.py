@@ -24,6 +24,8 @@ from .timing import best_time, format_seconds
 _BUDGET = 0.2
 _MOST_STEPS = 200_000_000
 _MOST_REFERENCE_STEPS = 500_000
+_BYTES_PER_STEP = 48
+"""A step may make an entry of the result, of which SciPy, a backend and their comparison hold copies."""
 
 
 class Case(NamedTuple):
@@ -106,7 +108,7 @@ def _timed(run: Callable[[], Any], repeat: bool) -> tuple[Any, float]:
 
 
 def _row(case: Case, backends: dict[str, AnyBackend], tolerance: float) -> list[str]:
-    if case.steps > _MOST_STEPS:
+    if case.steps > min(_MOST_STEPS, host_memory() // _BYTES_PER_STEP):
         return [case.name, *["skipped"] * (1 + len(backends))]
     expected, baseline = _timed(partial(case.scipy, *case.operands), repeat=False)
     row = [case.name, format_seconds(baseline)]
@@ -138,7 +140,7 @@ def run(file: str | None, names: list[str] | None) -> int:
     print("Best time with plans cached, and speed relative to SciPy\n")
     print(format_table([["operation", "SciPy", *backends], *rows]))
     if any("skipped" in row for row in rows):
-        print("\nskipped: it would take too long; the reference backend is plain Python loops.")
+        print("\nskipped: it would take too long, or too much memory; the reference backend is plain Python loops.")
     wrong = any("WRONG" in row for row in rows)
     print("\nSome results differ from SciPy's." if wrong else "\nAll results agree with SciPy's.")
     return int(wrong)

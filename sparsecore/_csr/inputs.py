@@ -9,7 +9,7 @@ import numpy as np
 from array_api_compat import to_device
 
 from .._contract.aliases import Array, Device, Operation
-from .._contract.dtypes import INT32_MAX, default_float
+from .._contract.dtypes import default_float
 from .._contract.errors import BackendError, DeviceError, DTypeError, FormatError
 from .._contract.indices import host_array, signed_indices
 from .._contract.protocol import AnyBackend
@@ -127,10 +127,13 @@ class Inputs:
             )
         return values
 
-    def require_rows(self, rows: int) -> None:
-        # The backend keeps its own copy, so two exist for a moment.
-        needed = 2 * (rows + 1) * (4 if rows <= INT32_MAX else 8)
-        self.context.require_memory(self.op, f"the indptr of {rows} rows", needed, self.device)
+    def require_rows(self, rows: int, arrays: int = 3) -> None:
+        """Raise `SizeError` unless a build fits that holds this many `arrays`, each with an int64 for every row.
+
+        Sorting entries into rows holds three: the counts, the offsets and the lengths.
+        """
+        needed = arrays * 8 * (rows + 1)
+        self.context.require_memory(self.op, f"building the indptr of {rows} rows", needed, self.device)
 
     def finish(self, parts: Parts) -> Parts:
         """Apply `operation`."""

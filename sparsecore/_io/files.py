@@ -13,7 +13,6 @@ from .._contract.optional import NativeArrays
 from .._csr import formats, native
 from .._csr.inputs import Inputs
 from .._csr.tensor import B, CsrTensor, assemble, parts_of
-from .._pattern.structure import Parts
 from .file_formats import FORMATS, choose_format
 from .mtx_read import read_mtx
 from .mtx_write import write_mtx
@@ -39,12 +38,6 @@ def _read(inputs: Inputs, file: BinaryIO, format: str) -> NativeArrays[Any]:
         raise FormatError(f"{op}: {error}") from None
     except (OSError, EOFError, zlib.error) as error:
         raise FormatError(f"{op}: the file is damaged, or not compressed as .{format} says ({error}).") from None
-
-
-def _build(inputs: Inputs, stored: NativeArrays[Any]) -> Parts:
-    if stored.format == "csr":
-        return formats.from_csr(inputs, *stored[1:])
-    return native.from_arrays(inputs, stored)
 
 
 def load(
@@ -87,7 +80,7 @@ def load(
     inputs = Inputs(f"load: {name or 'the open file'}", backend, device, dtype, operation)
     with reading(inputs.op, path) as file:
         stored = _read(inputs, file, choose_format(inputs.op, name, format))
-    parts = _build(inputs, stored)
+    parts = formats.from_csr(inputs, *stored[1:]) if stored.format == "csr" else native.from_arrays(inputs, stored)
     if parts[1].ndim != 1:
         raise FormatError(f"{inputs.op}: the values have too many axes: shape {tuple(stored.values.shape)}.")
     return assemble(inputs.finish(parts))

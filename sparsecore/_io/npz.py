@@ -72,15 +72,20 @@ def _unpack(inputs: Inputs, stored: _Archive) -> NativeArrays[Any]:
     if len(sizes) != 2:
         raise ShapeError(f"{op}: expected a 2-D matrix; got shape {sizes}.")
     shape = as_shape(op, sizes)
-    if layout != "csr":
+    if layout == "bsr":
+        inputs.require_rows(shape[0], arrays=6)
+    elif layout != "csr":
         inputs.require_rows(shape[0])
 
     names = ("coords",) if "coords" in stored.members else _INDEX_ARRAYS[layout]
+    data_bytes = stored.members["data"].file_size
     index_bytes = sum(stored.members[name].file_size for name in names)
-    # The matrix gets its own copy of the indices.
-    require_memory(op, "the archive", stored.members["data"].file_size + 2 * index_bytes, host_memory())
+    # CSR only copies its indices. The other layouts are sorted, which takes about twice as much again.
+    needed = data_bytes + 2 * index_bytes if layout == "csr" else 3 * (data_bytes + index_bytes)
+    require_memory(op, "the archive", needed, host_memory())
     data = stored.array("data")
-    if layout != "csr":
+    # These grow by more than their size tells: each value gets indices of its own, or becomes a float.
+    if layout in ("bsr", "dia") or data.dtype.kind in "biu":
         require_entries(op, f"a matrix of {data.size} entries", data.size, data.itemsize)
     if layout == "dia":
         return _diagonals(data, stored.array("offsets"), shape)

@@ -346,6 +346,10 @@ class StructuredTensor(Generic[B_co]):
         layout, payload = checked_layout(op, state["logical_dims"], state["axis_classes"]), state["payload"]
         storage = _stored(op, "payload", payload, state["backend"], state["device"], state["dtype"])
         check_payload(op, layout, storage.array().shape)
+        preferred = state["preferred_compute_device"]
+        # A device that this machine lacks is no damage, so only something of another type is tried.
+        if preferred is not None and not isinstance(preferred, type(storage.array().device)):
+            preferred = resolve_device(op, storage.home.backend, preferred)
         on_host = state.get("on_host", False)
         if on_host is True and isinstance(payload, np.ndarray) and payload.dtype.name == state["dtype"]:
             storage = Storage(storage.home, payload)
@@ -353,7 +357,7 @@ class StructuredTensor(Generic[B_co]):
             raise FormatError(
                 f"{op}: the pickle is damaged: on_host must be True, beside a NumPy payload of its dtype."
             )
-        self._layout, self._storage, self._preferred = layout, storage, state["preferred_compute_device"]
+        self._layout, self._storage, self._preferred = layout, storage, preferred
 
     def __copy__(self) -> StructuredTensor[B_co]:
         return build(self._layout, self._storage, self._preferred)

@@ -34,8 +34,8 @@ def test_a_pickle_that_lacks_a_key_names_it(kind):
 def test_junk_anywhere_in_a_pickle_is_refused(kind, junk):
     state = STATEFUL[kind](2).__getstate__()
     assert_refused(kind, junk, sc.FormatError, "damaged")
-    # A preferred device may belong to another machine, so it is checked when it is used.
-    for key in state.keys() - {"preferred_compute_device"}:
+    # A string may name a preferred device of another machine.
+    for key in state.keys() - ({"preferred_compute_device"} if isinstance(junk, str) else set()):
         assert_refused(kind, {**state, key: junk})
 
 

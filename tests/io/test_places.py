@@ -61,8 +61,8 @@ def test_an_unknown_format_lists_the_known_ones_and_writes_nothing(tmp_path, a, 
         io.BytesIO,
         tempfile.NamedTemporaryFile,
         tempfile.SpooledTemporaryFile,
-        lambda: tempfile.TemporaryFile(buffering=0),
-    ],  # noqa: SIM115
+        lambda: tempfile.TemporaryFile(buffering=0),  # noqa: SIM115
+    ],
 )
 def test_an_open_file_is_used_from_where_it_stands_and_stays_open(a, opener, format):
     with opener() as file:
