@@ -50,7 +50,9 @@ def read_pieces(stream: TextIO, first_line: int, characters: int) -> Iterator[tu
     """Yield the rest of the file as whole lines, about `characters` at a time, each piece with its first line."""
     while text := stream.read(characters):
         cut = text.rfind("\n") + 1
-        whole_lines = _COMMENT.sub("", text[:cut])
+        whole_lines = text[:cut]
+        if "%" in whole_lines:
+            whole_lines = _COMMENT.sub("", whole_lines)
         refuse_zero_bytes(whole_lines, first_line)
         last_line = first_line + whole_lines.count("\n")
         yield first_line, whole_lines + read_line(stream, last_line, text[cut:])
