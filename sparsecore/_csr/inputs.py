@@ -144,10 +144,13 @@ class Inputs:
             )
         return values
 
-    def require_rows(self, rows: int) -> None:
-        # The backend keeps its own copy, so two exist for a moment.
-        needed = 2 * (rows + 1) * (4 if rows <= INT32_MAX else 8)
-        self.context.require_memory(self.op, f"the indptr of {rows} rows", needed, self.device)
+    def require_rows(self, rows: int, arrays: int = 3) -> None:
+        """Raise `SizeError` unless a build fits that holds this many `arrays`, each with an int64 for every row.
+
+        Sorting entries into rows holds three: the counts, the offsets and the lengths.
+        """
+        needed = arrays * 8 * (rows + 1)
+        self.context.require_memory(self.op, f"building the indptr of {rows} rows", needed, self.device)
 
     def finish(self, parts: Parts) -> Parts:
         """Apply `operation`."""
