@@ -32,7 +32,11 @@ class Autodiff(Protocol[A]):
         """Return `work(*args)`, run outside any transform, trace or inference mode. Its results get cached."""
 
     def vjp(self, function: Callable[..., A], primals: tuple[A, ...], cotangent: A, /) -> tuple[A, ...]:
-        """Return the gradients of `function` at `primals`. The conformance suite checks through this."""
+        """Return the gradients of `function` at `primals`. The conformance suite checks through this.
+
+        `function` may itself call `vjp`, which gives second derivatives. If that does not work even on plain
+        array arithmetic, the suite checks first derivatives only.
+        """
 
 
 class Autocast(Protocol[A]):

@@ -1,6 +1,7 @@
 """Tests of the conformance suite itself."""
 
 import ast
+import contextlib
 import dataclasses
 import graphlib
 import importlib.util
@@ -14,14 +15,18 @@ import textwrap
 
 import numpy as np
 import pytest
+import torch
 import wrong_backends
 from support import ROOT
 from wrong_backends import WRONG
 
 import sparsecore as sc
+from sparsecore import extensions
+from sparsecore_backends import ScipyBackend, TorchBackend
 from sparsecore_conformance import ConformanceSuite
 from sparsecore_conformance._checks import CHECKS
 from sparsecore_conformance._engine.calling import input_names
+from sparsecore_conformance._engine.results import Inapplicable
 from sparsecore_conformance._engine.rules import RULES
 from sparsecore_conformance._engine.shrinking import shrink
 from sparsecore_conformance._runner.failure import describe
@@ -96,18 +101,109 @@ def test_every_probe_has_its_inputs_and_functions_that_a_snippet_can_import():
         assert pkgutil.resolve_name(f"{function.__module__}:{function.__qualname__}") is function
 
 
+def first_of(items, kind):
+    """Return the first item that a backend of this class fails, and the failure."""
+    for item in items:
+        with contextlib.suppress(Inapplicable):
+            if failure := first_failure(item, kind()):
+                return item, failure
+    pytest.fail(f"{kind.__name__} passes {[item.id for item in items]}")
+
+
 @pytest.mark.parametrize("name", WRONG)
 def test_a_wrong_backend_is_caught_under_its_rule_and_the_snippet_reproduces_it(name):
     kind, method, rule = WRONG[name]
     items = [item for item in items_for(kind(), False) if rule in item.rules]
     items.sort(key=lambda item: item.operation != method)
-    failure = next(filter(None, (first_failure(item, kind()) for item in items)), None)
-    assert failure is not None
+    _, failure = first_of(items, kind)
     probe, violation = shrink(failure.probe, failure.violation, kind(), None)
     with pytest.raises(AssertionError) as raised:
         exec(snippet(probe, kind(), None, None), {})
     assert raised.value.rule == violation.rule
     assert type(raised.value.__cause__) is type(violation.__cause__)
+
+
+HOOKS = {
+    name
+    for protocol in ("Batches", "Extremes", "Plans", "SharedPlans", "Shortcuts", "Softmax", "Sort", "Take")
+    for name in vars(getattr(extensions, protocol))
+    if not name.startswith("_")
+} | {"trusted_kernel"}
+
+
+def test_every_hook_that_computes_has_a_check_and_a_wrong_backend():
+    assert {check.operation for check in CHECKS} >= HOOKS
+    assert {method for _, method, _ in WRONG.values()} >= HOOKS
+
+
+def test_no_two_checks_have_one_id():
+    names = [(check.operation, check.aspect) for check in CHECKS]
+    assert len(set(names)) == len(names)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, (_, method, rule) in WRONG.items() if rule >= 34 or (method in HOOKS and rule < 27)]
+)
+def test_a_wrong_hook_or_a_shared_result_fails_its_own_check_which_cites_the_rule(name):
+    kind, method, rule = WRONG[name]
+    operation = "CsrTensor second derivatives" if method == "differentiate" else method
+    items = [item for item in items_for(kind(), False) if item.operation == operation and rule in item.rules]
+    item, failure = first_of(items, kind)
+    assert f"Rule {rule}: {RULES[rule]}." in describe(item.rules, *failure, "")
+
+
+def item_of(backend, test_id):
+    return next(item for item in items_for(backend, False) if item.id == test_id)
+
+
+def test_a_hook_that_declines_every_probe_is_skipped():
+    class Declining(ScipyBackend):
+        def csr_plain_matmul(self, handle, values, rhs):
+            return NotImplemented
+
+    with pytest.raises(Inapplicable, match="generic version"):
+        first_failure(item_of(Declining(), "csr_plain_matmul-patterns-float32"), Declining())
+
+
+@pytest.mark.parametrize("name", [name for name, (_, _, rule) in WRONG.items() if rule == 38])
+def test_the_backends_that_are_wrong_at_second_order_are_right_at_first(name):
+    backend = WRONG[name][0]()
+    for aspect in ("products", "aggregation"):
+        assert first_failure(item_of(backend, f"CsrTensor_gradients-{aspect}-float32"), backend) is None
+
+
+def test_second_derivatives_are_skipped_only_where_vjp_cannot_nest():
+    class Flat(TorchBackend):
+        """Its `vjp` is that of sparsecore 0.1.0."""
+
+        def vjp(self, function, primals, cotangent):
+            leaves = [primal.detach().requires_grad_() for primal in primals]
+            with torch.enable_grad():
+                result = function(*leaves)
+            return torch.autograd.grad(result, leaves, cotangent, materialize_grads=True)
+
+    class Forgetful(TorchBackend):
+        """Nesting raises nothing, and gives zeros."""
+
+        def vjp(self, function, primals, cotangent):
+            return tuple(gradient.detach() for gradient in super().vjp(function, primals, cotangent))
+
+    item = item_of(TorchBackend(), "CsrTensor_second_derivatives-sums-float32")
+    assert first_failure(item, TorchBackend()) is None
+    for backend in (Flat(), Forgetful()):
+        with pytest.raises(Inapplicable, match="does not nest"):
+            first_failure(item, backend)
+
+
+def test_a_nested_torch_vjp_keeps_its_variable_apart_from_the_outer_one():
+    backend, one = TorchBackend(), torch.ones(1)
+
+    def inner_slope(x):
+        # The slope of x * x * y in y is x * x, wherever y starts.
+        return backend.vjp(lambda y: x * x * y, (x,), one)[0] + backend.vjp(lambda y: x * x * y, (one,), one)[0]
+
+    (gradient,) = backend.vjp(inner_slope, (3 * one,), one)
+    assert (gradient.tolist(), gradient.requires_grad) == ([12], False)
 
 
 def python(*arguments, cwd=ROOT / "tests/helpers"):
@@ -129,6 +225,7 @@ def command(*arguments, cwd=ROOT / "tests/helpers"):
         ("caches_values_by_identity", "csr_matmul-reuse-float32", "Rewritten(", "def matmul("),
         ("uses_vdot", "csr_sampled_matmul-chained-complex64", "Piped(", "def transpose_of("),
         ("forgets_to_record_gathers", "CsrTensor_gradients-elementwise-float32", "Gradients(", "S is the CsrTensor"),
+        ("wraps_after_eight_matrices", "csr_batched-lengths-float32", "Batched(", "def matmul("),
     ],
 )
 def test_a_failure_shows_the_source_and_ends_with_a_script_that_fails_alike(name, test_id, call, definition):

@@ -1,10 +1,12 @@
 """Backends that are each wrong in one way. `wrong(method, rule)` replaces that method; `right` is the real one."""
 
 import dataclasses
+import functools
 import itertools
 
 import numpy as np
 import pytest
+import torch
 
 import sparsecore as sc
 from sparsecore_backends import ReferenceBackend, ScipyBackend, TorchBackend
@@ -409,6 +411,400 @@ def keeps_only_the_diagonal(self, right, handle, weights, direction):
 @wrong("differentiate", 28, TorchBackend)
 def forgets_to_record_gathers(self, right, context, primitive, *args):
     return right(context, primitive, *args).detach() if primitive.name == "gather" else right(context, primitive, *args)
+
+
+# Shortcuts. `ScipyBackend` has none, so these are made of its methods.
+
+
+def plain_product(self, handle, values, rhs):
+    fits = values.ndim == 1 and rhs.ndim in (1, 2) and values.dtype == rhs.dtype
+    if not fits:
+        return NotImplemented
+    if rhs.ndim == 1:
+        return self.csr_matmul(handle, values, rhs[:, None], False)[:, 0]
+    return self.csr_matmul(handle, values, rhs, False)
+
+
+def plain_sum(self, left, a, right, b, alpha, beta):
+    if a.ndim != 1 or b.ndim != 1:
+        return NotImplemented
+    plan = self.csr_add_prepare(left, right)
+    return plan.output, self.csr_add(plan, a, b, alpha, beta)
+
+
+def first_seen(self, key, array):
+    """Return a copy of the array as it was when `key` was first seen. The key is kept alive, so its id is unique."""
+    return vars(self).setdefault("seen", {}).setdefault((id(key), array.shape), (key, array.copy()))[1]
+
+
+@wrong("csr_plain_matmul", 11)
+def keeps_the_first_values_of_a_pattern(self, right, handle, values, rhs):
+    return plain_product(self, handle, first_seen(self, handle, values), rhs)
+
+
+@wrong("csr_plain_matmul", 11)
+def misses_values_rewritten_in_place(self, right, handle, values, rhs):
+    return plain_product(self, handle, first_seen(self, values, values), rhs)
+
+
+@wrong("csr_plain_matmul", 11)
+def serves_only_repeats_and_with_the_old_values(self, right, handle, values, rhs):
+    is_new = (id(handle), values.shape) not in vars(self).get("seen", {})
+    kept = first_seen(self, handle, values)
+    return NotImplemented if is_new else plain_product(self, handle, kept, rhs)
+
+
+@wrong("csr_plain_matmul", 35)
+def declines_small_widths_and_drops_a_tail(self, right, handle, values, rhs):
+    if rhs.ndim != 2 or rhs.shape[1] < 32:
+        return NotImplemented
+    return plain_product(self, handle, values, rhs * (np.arange(rhs.shape[1]) < rhs.shape[1] // 32 * 32))
+
+
+@wrong("csr_plain_matmul", 10)
+def ignores_spare_rows(self, right, handle, values, rhs):
+    return plain_product(self, handle, values, rhs[: self.csr_shape(handle)[1]] if rhs.ndim else rhs)
+
+
+@wrong("csr_plain_matmul", 5)
+def writes_and_then_declines(self, right, handle, values, rhs):
+    if values.flags.writeable:
+        values.sort()
+    return NotImplemented
+
+
+@wrong("csr_plain_add", 11)
+def keeps_the_right_values_of_a_sum(self, right, left, a, other, b, alpha, beta):
+    return plain_sum(self, left, a, other, first_seen(self, other, b), alpha, beta)
+
+
+@wrong("csr_plain_add", 3)
+def prunes_a_sum(self, right, *arguments):
+    handle, values = plain_sum(self, *arguments)
+    return tensor(self, handle, values).eliminate_zeros().into_parts()
+
+
+@wrong("csr_plain_add", 29)
+def adds_only_the_first_of_a_batch(self, right, left, a, other, b, alpha, beta):
+    return plain_sum(self, left, a[0] if a.ndim == 2 else a, other, b, alpha, beta)
+
+
+# Batches
+
+
+def one_by_one(self, method, arguments, source=lambda at: at):
+    """Return the batch's results, with matrix `source(at)` in place `at`."""
+    length = next(len(argument) for argument in arguments if isinstance(argument, np.ndarray))
+    matrices = ([x[source(at)] if isinstance(x, np.ndarray) else x for x in arguments] for at in range(length))
+    return np.stack([getattr(self, method)(*matrix) for matrix in matrices])
+
+
+@wrong("csr_batched", 35, ReferenceBackend)
+def wraps_after_eight_matrices(self, right, method, *arguments):
+    return one_by_one(self, method, arguments, lambda at: at % 8)
+
+
+@wrong("csr_batched", 35, ReferenceBackend)
+def counts_softmax_batches_in_a_byte(self, right, method, *arguments):
+    if method != "csr_softmax_derivative":
+        return NotImplemented
+    return one_by_one(self, method, arguments, lambda at: at % 256)
+
+
+@wrong("csr_batched", 35, ReferenceBackend)
+def takes_one_shared_operand_for_all(self, right, method, *arguments):
+    shared = any(isinstance(x, np.ndarray) and x.size and x.strides[0] == 0 for x in arguments)
+    return one_by_one(self, method, arguments, lambda at: 0 if shared else at)
+
+
+@wrong("csr_batched", 4, ReferenceBackend)
+def lets_nan_into_other_matrices(self, right, method, *arguments):
+    results = one_by_one(self, method, arguments)
+    return results + 0 * results[:1]
+
+
+# Sorting
+
+
+def sorted_by(self, keys, rows, columns, shape):
+    order = np.argsort(keys, kind="stable")
+    handle, _, slots = ScipyBackend.csr_sort_coordinates(self, rows, columns, shape)
+    return handle, order, slots
+
+
+def true_ranks(rows, columns):
+    return np.argsort(np.lexsort((columns, rows)))
+
+
+@wrong("csr_sort_coordinates", 7)
+def makes_keys_in_the_dtype_given(self, right, rows, columns, shape):
+    keys = rows * shape[1] + columns if rows.dtype == np.int32 else true_ranks(rows, columns)
+    return sorted_by(self, keys, rows, columns, shape)
+
+
+@wrong("csr_sort_coordinates", 7)
+def makes_64_bit_keys(self, right, rows, columns, shape):
+    return sorted_by(self, rows.astype(np.uint64) * shape[1] + columns.astype(np.uint64), rows, columns, shape)
+
+
+@wrong("csr_sort_coordinates", 7)
+def makes_64_bit_keys_when_long(self, right, rows, columns, shape):
+    keys = rows.astype(np.int64) * shape[1] + columns if len(rows) > 10_000 else true_ranks(rows, columns)
+    return sorted_by(self, keys, rows, columns, shape)
+
+
+@wrong("csr_sort_coordinates", 7)
+def packs_the_position_into_the_key(self, right, rows, columns, shape):
+    if shape[0] * shape[1] >= 2**63:
+        return right(rows, columns, shape)
+    keys = (rows.astype(np.int64) * shape[1] + columns) * len(rows) + np.arange(len(rows))
+    return sorted_by(self, keys, rows, columns, shape)
+
+
+@wrong("csr_sort_coordinates", 36)
+def reverses_duplicates(self, right, rows, columns, shape):
+    handle, _, slots = right(rows, columns, shape)
+    return handle, np.lexsort((-np.arange(len(rows)), columns, rows)), slots
+
+
+@wrong("csr_sort_coordinates", 12)
+def keeps_sorted_columns(self, right, rows, columns, shape):
+    handle, order, slots = right(rows, columns, shape)
+    if np.array_equal(handle.pattern.indices, columns) and handle.pattern.indices.dtype == columns.dtype:
+        handle.pattern.indices = columns.view()
+    return handle, order, slots
+
+
+# Plans
+
+
+@wrong("csr_entry_rows", 7)
+def counts_rows_in_16_bits(self, right, handle):
+    return right(handle) % 2**16
+
+
+@wrong("csr_is_canonical", 37)
+def overlooks_duplicates(self, right, handle):
+    return bool(np.all((np.diff(self.csr_indices(handle)[1]) >= 0) | (np.diff(rows_of(self, handle)) > 0)))
+
+
+@wrong("csr_merged", 37)
+def gives_slots_in_sorted_order(self, right, handle):
+    merged, slots = right(handle)
+    return merged, np.sort(slots)
+
+
+@wrong("csr_held_arrays", 37)
+def lists_copies(self, right, handle):
+    return [array.copy() for array in right(handle)]
+
+
+@wrong("csr_release_plans", 37)
+def releases_nothing(self, right, handle):
+    pass
+
+
+@wrong("csr_release_plans", 37)
+def clears_arrays_in_use(self, right, handle):
+    for array in list(self.csr_held_arrays(handle))[2:]:
+        owner = array if array.base is None else array.base
+        owner.flags.writeable = True
+        owner[...] = 0
+    right(handle)
+
+
+# Trusted kernels, beside public methods that are right
+
+
+def wrong_when_trusted(method, rule):
+    def register(mistake):
+        def trusted_kernel(self, right, name):
+            return functools.partial(mistake, self, right(name)) if name == method else right(name)
+
+        trusted_kernel.__name__ = mistake.__name__
+        return wrong("trusted_kernel", rule)(trusted_kernel)
+
+    return register
+
+
+@wrong_when_trusted("csr_matmul", 11)
+def trusts_that_values_never_change(self, right, handle, values, rhs, transpose):
+    return right(handle, first_seen(self, values, values), rhs, transpose)
+
+
+@wrong_when_trusted("csr_sampled_matmul", 5)
+def trusts_the_layout(self, right, handle, lhs, rhs):
+    return right(handle, lhs.ravel("K").reshape(lhs.shape), rhs)
+
+
+@wrong_when_trusted("csr_add", 4)
+def trusts_a_zero_coefficient(self, right, plan, a, b, alpha, beta):
+    return right(plan, a, np.zeros_like(b) if beta == 0 else b, alpha, beta)
+
+
+@wrong_when_trusted("csr_add", 10)
+def trusts_a_plan(self, right, plan, *arguments):
+    return right(self.csr_add_prepare(plan.left, plan.right), *arguments)
+
+
+@wrong_when_trusted("csr_scatter_add", 6)
+def trusts_single_precision(self, right, handle, values):
+    return right(handle, values.astype(np.complex64).astype(complex) if values.dtype == complex else values)
+
+
+@wrong_when_trusted("csr_gather", 35)
+def declines_a_required_method(self, right, handle, dense):
+    return right(handle, dense) if self.csr_nnz(handle) else NotImplemented
+
+
+@wrong_when_trusted("csr_gather", 34)
+def lends_a_full_matrix(self, right, handle, dense):
+    result = right(handle, dense)
+    return dense.reshape(-1) if np.array_equal(result, dense.reshape(-1)) else result
+
+
+@wrong_when_trusted("take_entries", 11)
+def answers_for_a_take_that_it_lacks(self, right, values, index):
+    return first_seen(self, values, values)[index]
+
+
+@wrong_when_trusted("csr_transpose_with_permutation", 18)
+def lends_the_inverse_permutation(self, right, handle):
+    transposed, permutation = right(handle)
+    return transposed, np.argsort(permutation)
+
+
+# The other optional kernels
+
+
+@wrong("take_entries", 11)
+def keeps_an_index_array(self, right, values, index):
+    return values[first_seen(self, index, index)]
+
+
+@wrong("csr_softmax", 11, ReferenceBackend)
+def keeps_its_scores(self, right, handle, scores):
+    return right(handle, first_seen(self, scores, scores))
+
+
+@wrong("csr_softmax_derivative", 5, ReferenceBackend)
+def works_in_the_direction(self, right, handle, weights, direction):
+    result = right(handle, weights, direction)
+    if direction.flags.writeable and not direction.flags.c_contiguous:
+        direction *= weights
+    return result
+
+
+@wrong("csr_extreme_entries", 7, ReferenceBackend)
+def numbers_entries_in_16_bits(self, right, *arguments):
+    return right(*arguments).astype(np.int16).astype(np.int64)
+
+
+# Shared memory
+
+
+def or_an_equal_input(result, *inputs):
+    """Return an input in place of the result, if it has the same numbers."""
+    equal = (x.reshape(result.shape) for x in inputs if np.array_equal(x.reshape(-1), result.reshape(-1)))
+    return next(equal, result)
+
+
+@wrong("csr_matmul", 34)
+def returns_the_operand_of_an_identity(self, right, handle, values, rhs, transpose):
+    return or_an_equal_input(right(handle, values, rhs, transpose), rhs)
+
+
+@wrong("csr_matmul", 34)
+def shares_its_zeros(self, right, handle, values, rhs, transpose):
+    result = right(handle, values, rhs, transpose)
+    return result if len(values) else first_seen(self, handle, result)
+
+
+@wrong("csr_add", 34)
+def returns_the_only_summand(self, right, plan, a, b, alpha, beta):
+    result = right(plan, a, b, alpha, beta)
+    return result if len(b) else or_an_equal_input(result, a)
+
+
+@wrong("csr_sampled_sparse_matmul", 34)
+def returns_the_other_factor(self, right, p, a, x, b, y, *flags):
+    return or_an_equal_input(right(p, a, x, b, y, *flags), y)
+
+
+@wrong("csr_to_dense", 34)
+def views_full_values_read_only(self, right, handle, values):
+    result = or_an_equal_input(right(handle, values), values).view()
+    result.flags.writeable = False
+    return result
+
+
+@wrong("csr_scatter_add", 34)
+def copies_from_its_first_result(self, right, handle, values):
+    results = vars(self).setdefault("results", {})
+    key = handle, values.tobytes()
+    return results[key].copy() if key in results else results.setdefault(key, right(handle, values))
+
+
+@wrong("csr_add_prepare", 34)
+def gives_both_sides_one_array(self, right, a, b):
+    plan = right(a, b)
+    entries = np.array(plan.left_entries)
+    same = np.array_equal(entries, plan.right_entries)
+    return dataclasses.replace(plan, left_entries=entries, right_entries=entries) if same else plan
+
+
+@wrong("scatter_reduce", 34)
+def skips_an_identity_scatter(self, right, values, index, size, op):
+    return values if np.array_equal(index, np.arange(size)) else right(values, index, size, op)
+
+
+@wrong("take_entries", 34)
+def skips_an_identity_take(self, right, values, index):
+    return values if np.array_equal(index, np.arange(len(values))) else values[index]
+
+
+@wrong("csr_plain_add", 34)
+def hands_back_the_right_summand(self, right, left, a, other, b, alpha, beta):
+    handle, values = plain_sum(self, left, a, other, b, alpha, beta)
+    return handle, or_an_equal_input(values, b)
+
+
+@wrong("csr_plain_matmul", 34)
+def hands_back_the_vector(self, right, handle, values, rhs):
+    result = plain_product(self, handle, values, rhs)
+    return or_an_equal_input(result, rhs) if rhs.ndim == 1 else result
+
+
+@wrong("csr_batched", 34, ReferenceBackend)
+def hands_back_a_stack(self, right, method, *arguments):
+    return or_an_equal_input(one_by_one(self, method, arguments), *(x for x in arguments if isinstance(x, np.ndarray)))
+
+
+@wrong("csr_extreme_matmul", 34, ReferenceBackend)
+def hands_back_the_only_candidates(self, right, handle, values, rhs, op):
+    return or_an_equal_input(right(handle, values, rhs, op), rhs)
+
+
+# Autodiff that is right at first order
+
+
+@wrong("differentiate", 38, TorchBackend)
+def detaches_cotangents(self, right, *arguments):
+    result = right(*arguments)
+    if result.requires_grad:
+        result.register_hook(lambda grad: None if grad is None else grad.detach())
+    return result
+
+
+@wrong("differentiate", 38, TorchBackend)
+def records_nothing_in_the_backward_pass(self, right, *arguments):
+    result = right(*arguments)
+    return result.detach() if torch._C._current_graph_task_id() >= 0 else result
+
+
+@wrong("differentiate", 38, TorchBackend)
+def takes_the_softmax_derivative_as_constant_in_the_weights(self, right, context, primitive, first, *rest):
+    return right(context, primitive, first.detach() if primitive.name == "softmax_derivative" else first, *rest)
 
 
 class Namespace:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -26,6 +27,7 @@ from .cuda import TorchLibrary
 T = TypeVar("T")
 
 _CPU_KERNELS = TensorKernels()
+_INSIDE_VJP = ContextVar("inside_vjp", default=False)
 
 
 class TorchBackend(CudaOps[Tensor], CpuOps[Tensor]):
@@ -110,10 +112,22 @@ class TorchBackend(CudaOps[Tensor], CpuOps[Tensor]):
     def vjp(
         self, function: Callable[..., Tensor], primals: tuple[Tensor, ...], cotangent: Tensor, /
     ) -> tuple[Tensor, ...]:
-        leaves = [primal.detach().requires_grad_() for primal in primals]
-        with torch.enable_grad():
-            result = function(*leaves)
-        return torch.autograd.grad(result, leaves, cotangent, materialize_grads=True)
+        nested = _INSIDE_VJP.get()
+        outside = _INSIDE_VJP.set(True)
+        try:
+            with torch.enable_grad():
+                # A view stays in the outer graph, yet has a gradient apart from the primal's other uses.
+                variables = [
+                    primal.view_as(primal) if nested and primal.requires_grad else primal.detach().requires_grad_()
+                    for primal in primals
+                ]
+                result = function(*variables)
+        finally:
+            _INSIDE_VJP.reset(outside)
+        if not result.requires_grad:
+            # A constant, such as the gradient of a linear function.
+            return tuple(torch.zeros_like(primal) for primal in primals)
+        return torch.autograd.grad(result, variables, cotangent, create_graph=nested, materialize_grads=True)
 
     def autocast(self, operand: Tensor, /) -> Tensor:
         kind = "cpu" if operand.is_cpu else operand.device.type

@@ -21,13 +21,16 @@ To choose the inputs or the tolerance, or to check an optional method, yield the
         for name, pattern in small_cases().items():
             yield name, probe(row_sums, Draw(name, dtype), {"A": pattern})
 
+An optional kernel that takes values gets every aspect of the contract from a `Kernel` in `optional_calls.py`.
+
 A new module must be imported below.
 """
 
 # Operations are run and reported in the order in which they are registered.
 # ruff: noqa: F401, I001
 from . import frontend, gradients, aggregation, softmax, batches, chains, handles, hooks, kernels, patterns
-from . import refusals, scale, allocation, structured
+from . import refusals, scale, allocation, structured, aliasing, optional_kernels, hook_arguments, sorting, plans
+from . import second_derivatives
 from .catalogue import CHECKS, Check
 
 __all__ = ["CHECKS", "Check"]

@@ -118,6 +118,10 @@ def errors(dtype: str, backend: Ops) -> Cases:
 @check("CsrTensor gradients", 28, 30, 31, dtypes=REAL, needs="vjp")
 def aggregation(dtype: str, backend: Ops) -> Cases:
     yield from gradient_cases([row_softmax, column_softmax, attention], dtype, backend)
+    yield from gradients_of_extremes(dtype)
+
+
+def gradients_of_extremes(dtype: str) -> Cases:
     # Finite differences need inputs without ties.
     draw = Draw("apart", dtype)
     apart = {"a": draw.wrap([1, -2, 3, 0.5]), "X": draw.wrap([[5, -1], [2, 3], [-0.5, 1.5]])}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import zlib
 from dataclasses import replace
@@ -57,6 +58,12 @@ class Draw:
         self.scale = scale
         self.is_complex = dtype.startswith("complex")
         self.host_dtype = "float32" if dtype == "bfloat16" else dtype
+
+    def rescaled(self, scale: float) -> Draw:
+        """Return a source of numbers of another scale, which goes on with this one's sequence."""
+        other = copy.copy(self)
+        other.scale = scale
+        return other
 
     def _reals(self, shape: tuple[int, ...]) -> NDArray[Any]:
         if self.scale:

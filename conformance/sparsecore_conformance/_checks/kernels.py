@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -90,7 +90,7 @@ def _takes_infinity(kernel: Kernel, base: Probe) -> bool:
     return all(without_duplicates(handle).nnz == handle.nnz for handle in handles_of(base).values())
 
 
-def _poisoned(kernel: Kernel, case: str, base: Probe, places: int) -> Cases:
+def with_non_finite(kernel: Kernel, case: str, base: Probe, places: int) -> Cases:
     """Put NaN or an infinity in a few places of each array, and then make each other array all zeros."""
     takes_infinity = _takes_infinity(kernel, base)
     arrays = arrays_of(base)
@@ -110,11 +110,11 @@ def _poisoned(kernel: Kernel, case: str, base: Probe, places: int) -> Cases:
 def non_finite(kernel: Kernel, dtype: str) -> Cases:
     places = 6 if kernel.has_width or kernel.dense_result_or_operand else 2
     for case, base in _probes_on(kernel, dtype, named_cases("worked example", "unsorted rows")):
-        yield from _poisoned(kernel, case, base, places)
+        yield from with_non_finite(kernel, case, base, places)
     # Mistakes in vector code, padded rows and dense shortcuts show only on larger inputs.
     for width in (1, 17, 64) if kernel.has_width else (3,):
         for case, base in _probes_on(kernel, dtype, named_cases("every row length to 35"), width=width, most=2):
-            yield from _poisoned(kernel, f"{case}, width {width}", base, places=2)
+            yield from with_non_finite(kernel, f"{case}, width {width}", base, places=2)
 
 
 @check("csr_sampled_sparse_matmul", 4, 22, dtypes=("float64",))
@@ -154,7 +154,7 @@ def coefficients(dtype: str, backend: Ops) -> Cases:
         yield f"{name}, one handle twice", probe(add_on_one_handle, draw, {"A": pattern, "b": draw.dense(pattern.nnz)})
 
 
-def _in_other_layouts(item: Dense) -> Iterator[Dense]:
+def in_other_layouts(item: Dense) -> Iterator[Dense]:
     for layout in OTHER_LAYOUTS:
         yield replace(item, layout=layout)
     for axis in range(item.array.ndim):
@@ -168,7 +168,7 @@ def layouts(kernel: Kernel, dtype: str) -> Cases:
         for case, base in _probes_on(kernel, dtype, named_cases("full", "worked example"), width=width):
             arrays = arrays_of(base)
             for name, item in arrays.items():
-                for variant in _in_other_layouts(item):
+                for variant in in_other_layouts(item):
                     yield f"{case}, width {width}, {variant.layout} {name}", with_inputs(base, {name: variant})
             for layout in shared_layouts:
                 every = {name: replace(item, layout=layout) for name, item in arrays.items()}
@@ -191,10 +191,10 @@ def precision(kernel: Kernel, dtype: str) -> Cases:
         for case, base in _probes_on(kernel, dtype, named_cases("full"), scale=scale):
             yield f"{case}, scaled by {scale:g}", base
     if dtype in HALF_DTYPES:
-        yield from _long_sums_of_ones(kernel, dtype)
+        yield from long_sums_of_ones(kernel, dtype)
 
 
-def _long_sums_of_ones(kernel: Kernel, dtype: str) -> Cases:
+def long_sums_of_ones(kernel: Kernel, dtype: str) -> Cases:
     """A half-precision sum of ones stalls at 256 or 2048."""
     if kernel.name == "csr_sampled_matmul":
         pattern, width = WORKED_EXAMPLE, 3000
@@ -223,21 +223,35 @@ def _with_other_values(call: Call, sources: dict[str, str]) -> Call:
     return InTurn(call, [{}, sources])
 
 
+def called_twice(kernel: Kernel, case: str, base: Probe, draw: Draw, changing: Sequence[str] = ()) -> Cases:
+    """Call again with other numbers in the arrays named in `changing`, or in all: in new arrays, and in the same."""
+    arrays = arrays_of(base)
+    sources = {name: f"{name}2" for name in changing or arrays}
+    extended = with_inputs(base, {source: draw.dense(*arrays[name].array.shape) for name, source in sources.items()})
+    for how, twice in (("other values", _with_other_values), ("values rewritten in place", Rewritten)):
+        if kernel.name == "csr_add":
+            # Both calls get one plan, as that is where a backend would keep something.
+            call: Call = Piped(methods.add_prepare, "plan", twice(add_by_plan, sources))
+        else:
+            call = twice(base.call, sources)
+        yield f"{case}, {how}", replace(extended, call=call)
+
+
 @_for_each_kernel(11, dtypes=SPREAD)
 def reuse(kernel: Kernel, dtype: str) -> Cases:
     """Two calls in one probe: nothing of the first may leak into the second, or be overwritten by it."""
     draw = Draw("reuse", dtype)
     for case, base in _probes_on(kernel, dtype, named_cases("worked example", "full")):
-        arrays = arrays_of(base)
-        sources = {name: f"{name}2" for name in arrays}
-        extended = with_inputs(base, {sources[name]: draw.dense(*item.array.shape) for name, item in arrays.items()})
-        for how, twice in (("other values", _with_other_values), ("values rewritten in place", Rewritten)):
-            if kernel.name == "csr_add":
-                # Both calls get one plan, as that is where a backend would keep something.
-                call: Call = Piped(methods.add_prepare, "plan", twice(add_by_plan, sources))
-            else:
-                call = twice(base.call, sources)
-            yield f"{case}, {how}", replace(extended, call=call)
+        yield from called_twice(kernel, case, base, draw)
+
+
+def on_twins(case: str, base: Probe) -> Cases:
+    """For each handle, call again on one that differs only in its columns."""
+    for name, handle in handles_of(base).items():
+        twin = replace(handle, indices=(handle.indices + 1) % handle.shape[1])
+        inputs: dict[str, Input] = {**base.inputs, f"{name}2": twin}
+        on_both = InTurn(base.call, [{}, {name: f"{name}2"}])
+        yield f"{case}, a twin of {name}", replace(base, call=on_both, inputs=inputs)
 
 
 @_for_each_kernel(11, dtypes=SPREAD)
@@ -245,11 +259,8 @@ def lookalikes(kernel: Kernel, dtype: str) -> Cases:
     """Patterns that differ only in their columns, and a handle whose stored values have another dtype."""
     other_dtype = "complex64" if dtype == "float32" else "float32"
     for case, base in _probes_on(kernel, dtype, named_cases("permutation", "worked example")):
+        yield from on_twins(case, base)
         for name, handle in handles_of(base).items():
-            twin = replace(handle, indices=(handle.indices + 1) % handle.shape[1])
-            inputs: dict[str, Input] = {**base.inputs, f"{name}2": twin}
-            on_both = InTurn(base.call, [{}, {name: f"{name}2"}])
-            yield f"{case}, a twin of {name}", replace(base, call=on_both, inputs=inputs)
             yield f"{case}, {name} stores {other_dtype}", with_inputs(base, {name: replace(handle, dtype=other_dtype)})
 
 

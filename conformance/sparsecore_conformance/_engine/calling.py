@@ -6,6 +6,7 @@ A parameter takes the probe's input of that name. If there is none, these names 
 |---|---|
 | `ops`, `xp`, `device` | the backend, its namespace, and the device under test |
 | `on` | `{"backend": ops, "device": device}`, to pass to a constructor as `**on` |
+| `oracle` | True in the call that gives the expected result, for a function that probes a hook the reference lacks |
 | `S`, `U`, `W`, `batch` | a `CsrTensor` made of the two inputs that `TENSORS` names |
 """
 
@@ -37,6 +38,7 @@ _FROM_TARGET: dict[str, Callable[[Target], Any]] = {
     "ops": lambda target: target.ops,
     "xp": lambda target: target.ops.xp,
     "device": lambda target: target.device,
+    "oracle": lambda target: target.oracle,
     "on": lambda target: {"backend": target.ops, "device": target.device},
 }
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sparsecore.toolkit import Array
 
 from .calling import Call, Combinator, input_names, invoke
-from .differences import gradients
+from .differences import gradients, require_nesting, second_gradients
 from .helpers import clone, overwrite
 from .target import Target
 
@@ -85,4 +85,17 @@ class Gradients(Combinator):
             moved = dict(zip(self.variables, point, strict=True))
             return invoke(self.call, target, {**inputs, **moved})
 
-        return gradients(target, at, *(inputs[name] for name in self.variables))
+        return self._differentiate(target, at, [inputs[name] for name in self.variables])
+
+    def _differentiate(self, target: Target, function: Callable[..., Any], primals: list[Array]) -> tuple[Array, ...]:
+        return gradients(target, function, *primals)
+
+
+@dataclass(frozen=True)
+class SecondGradients(Gradients):
+    """Return the gradients of a weighted sum of the gradients of the squared result, by nesting `vjp`."""
+
+    def _differentiate(self, target: Target, function: Callable[..., Any], primals: list[Array]) -> tuple[Array, ...]:
+        if not target.oracle:
+            require_nesting(target)
+        return second_gradients(target, function, *primals)

@@ -1,4 +1,4 @@
-"""Gradients: by a backend's autodiff, and on the reference by central differences."""
+"""First and second derivatives: by a backend's autodiff, and on the reference by central differences."""
 
 from __future__ import annotations
 
@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 import sparsecore as sc
 from sparsecore.toolkit import Array
 
+from .results import Inapplicable
 from .target import Target
 
 _STEP = 2.0**-16
+# Longer, as it divides the errors of the first differences.
+_SECOND_STEP = 2.0**-12
 _REAL_WEIGHTS = np.array([1, -2, 0.5, 3, -1])
 _COMPLEX_WEIGHTS = np.array([1, -2 + 1j, 0.5, 3 - 0.5j, -1j])
 
@@ -23,14 +26,10 @@ def gradients(target: Target, function: Callable[..., Any], *primals: Array) -> 
     xp = target.ops.xp
 
     def flat(*arguments: Array) -> Array:
-        result = function(*arguments)
-        if isinstance(result, sc.CsrTensor):
-            result = result.values
-        return xp.reshape(result, (-1,))
+        return _flattened(target, function(*arguments))
 
     result = flat(*primals)
-    is_complex = xp.isdtype(result.dtype, "complex floating")
-    weights = np.resize(_COMPLEX_WEIGHTS if is_complex else _REAL_WEIGHTS, result.shape[0])
+    weights = _weights(target, result.dtype, result.shape[0])
 
     def loss(*arguments: Array) -> float:
         return float(np.vdot(weights, flat(*arguments)).real)
@@ -40,6 +39,64 @@ def gradients(target: Target, function: Callable[..., Any], *primals: Array) -> 
     differentiable: Any = target.ops
     cotangent = xp.astype(target.place(weights), result.dtype)
     return tuple(differentiable.vjp(flat, primals, cotangent))
+
+
+def second_gradients(target: Target, function: Callable[..., Any], *primals: Array) -> tuple[Array, ...]:
+    """Return the gradients of a weighting of the gradients of the function's squared result.
+
+    Squaring makes the cotangent that reaches the function depend on the primals, so that even a linear function
+    needs its gradient differentiated.
+    """
+    xp = target.ops.xp
+
+    def squared(*arguments: Array) -> Array:
+        result = _flattened(target, function(*arguments))
+        return result * result
+
+    def joined_gradients(*arguments: Array) -> Array:
+        return xp.concat([_flattened(target, part) for part in gradients(target, squared, *arguments)])
+
+    if not target.oracle:
+        return gradients(target, joined_gradients, *primals)
+
+    # Second derivatives commute, so that is the rate at which the gradients change along the weights.
+    sizes = [primal.size for primal in primals]
+    directions = np.split(_weights(target, primals[0].dtype, sum(sizes)), np.cumsum(sizes)[:-1])
+
+    def gradients_after(step: float) -> tuple[Array, ...]:
+        moved = [primal + step * way.reshape(primal.shape) for primal, way in zip(primals, directions, strict=True)]
+        return gradients(target, squared, *moved)
+
+    pairs = zip(gradients_after(_SECOND_STEP), gradients_after(-_SECOND_STEP), strict=True)
+    return tuple((ahead - behind) / (2 * _SECOND_STEP) for ahead, behind in pairs)
+
+
+def require_nesting(target: Target) -> None:
+    """Skip the check unless `vjp` of `vjp` finds that the second derivative of x**3 at 2 is 12."""
+    differentiable: Any = target.ops
+    one = target.place(np.ones(1, np.float32))
+
+    def slope(x: Array) -> Array:
+        return differentiable.vjp(lambda y: y * y * y, (x,), one)[0]
+
+    reason = "the backend's vjp does not nest, even on plain array arithmetic"
+    try:
+        (curvature,) = differentiable.vjp(slope, (one + one,), one)
+        found = target.ops.to_host(curvature).tolist()
+    except Exception as error:
+        raise Inapplicable(f"{reason}: {error}") from error
+    if found != [12]:
+        raise Inapplicable(reason)
+
+
+def _flattened(target: Target, result: Any) -> Array:
+    values = result.values if isinstance(result, sc.CsrTensor) else result
+    return target.ops.xp.reshape(values, (-1,))
+
+
+def _weights(target: Target, dtype: Any, count: int) -> NDArray[Any]:
+    is_complex = target.ops.xp.isdtype(dtype, "complex floating")
+    return np.resize(_COMPLEX_WEIGHTS if is_complex else _REAL_WEIGHTS, count)
 
 
 def _central_differences(loss: Callable[..., float], primals: tuple[NDArray[Any], ...], position: int) -> NDArray[Any]:

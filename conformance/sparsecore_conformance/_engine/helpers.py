@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import pickle
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 import sparsecore as sc
 from sparsecore.toolkit import Array
 
 from .calling import Namespace, Pattern
-from .results import Inapplicable
+from .results import Declined
 from .target import Ops
 
 
@@ -34,10 +37,14 @@ def inner(xp: Namespace, first: Array, second: Array) -> Array:
     return xp.sum(first * second)
 
 
-def clone(xp: Namespace, array: Array | tuple[Array, ...]) -> Any:
-    """Return a copy of an array, or of each array in a tuple."""
+def clone(xp: Namespace, array: Any) -> Any:
+    """Return a copy of an array, or of each array in nested tuples and dicts."""
     if isinstance(array, tuple):
         return tuple(clone(xp, part) for part in array)
+    if isinstance(array, dict):
+        return {name: clone(xp, part) for name, part in array.items()}
+    if isinstance(array, int | np.integer):
+        return array
     return xp.asarray(array, copy=True)
 
 
@@ -65,7 +72,13 @@ def restored(ops: Ops, tensor: Any) -> Any:
 
 
 def offered(result: Any) -> Any:
-    """Return the result of an optional kernel, or skip the check if the kernel declined."""
+    """Return the result of an optional kernel, or skip the probe if the kernel declined."""
     if result is NotImplemented:
-        raise Inapplicable("the backend leaves this optional kernel to the generic version")
+        raise Declined
     return result
+
+
+def served(hook: Callable[..., Any], *args: Any) -> Any:
+    """Return `hook(*args)`, or skip the probe if it declines twice: a hook may serve only what it has seen before."""
+    result = hook(*args)
+    return offered(hook(*args)) if result is NotImplemented else result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from sparsecore.toolkit import DTYPES, HALF_DTYPES, Device, first_difference, li
 from .calling import Call, invoke
 from .inputs import Dense, Handle, Host, Input, build
 from .memory import find_meter
-from .results import Inapplicable, Leaf, difference, leaves
+from .results import Declined, Inapplicable, Leaf, difference, leaves
+from .sharing import find_sharing
 from .target import Ops, Target
 
 _INPUTS_ARE_NEVER_WRITTEN = 5
+_RESULTS_HAVE_THEIR_OWN_MEMORY = 34
 
 
 class Violation(AssertionError):
@@ -53,6 +56,8 @@ class Probe:
         Instead of comparing, bound the peak memory, in bytes.
     may_refuse
         Any error is as good as the right result: the operand is too large for a backend that copies it.
+    unshared
+        Also require that results share no memory with each other, with later results or with the inputs.
     """
 
     call: Call
@@ -64,14 +69,20 @@ class Probe:
     repeatable: bool = False
     memory: int = 0
     may_refuse: bool = False
+    unshared: bool = False
 
-    def run(self, backend: Ops, device: Device = None) -> None:
-        """Raise an `AssertionError` that says what is wrong, if anything is."""
+    def run(self, backend: Ops, device: Device = None, *, reference_first: bool = True) -> None:
+        """Raise an `AssertionError` that says what is wrong, if anything is.
+
+        The reference goes first, so that it refuses invalid inputs before an unchecked kernel reads them. For inputs
+        that are known to be valid, `reference_first=False` saves its work whenever the backend declines.
+        """
         target = Target(backend, device)
         # Overflow and NaN are the point of some probes, and a library's warnings are no part of the contract.
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            expected = [] if self.raises or self.memory else self._oracle(absolute=False)
+            compares = not (self.raises or self.memory)
+            expected = self._oracle(absolute=False) if compares and reference_first else None
             try:
                 self._judge(target, expected)
             except (Violation, Inapplicable, KeyboardInterrupt):
@@ -86,26 +97,39 @@ class Probe:
     def _build(self, target: Target) -> dict[str, Any]:
         return {name: build(item, target) for name, item in self.inputs.items()}
 
-    def _result(self, target: Target, built: dict[str, Any]) -> list[Leaf]:
-        return list(leaves(invoke(self.call, target, built), target))
+    def _result(self, target: Target, built: dict[str, Any], label: str = "result") -> list[Leaf]:
+        return list(leaves(invoke(self.call, target, built), target, label))
 
     def _oracle(self, absolute: bool) -> list[Leaf]:
         target = Target(sc.get_backend("reference"), oracle=True, absolute=absolute)
         return self._result(target, self._build(target))
 
-    def _judge(self, target: Target, expected: list[Leaf]) -> None:
+    def _judge(self, target: Target, expected: list[Leaf] | None) -> None:
         built = self._build(target)
         before = self._snapshot(target, built)
+        try:
+            got = self._judge_outcome(target, built, expected)
+        except Declined:
+            # The frontend goes on to use the same inputs.
+            self._expect_unchanged(before, self._snapshot(target, built))
+            raise
+        self._expect_unchanged(before, self._snapshot(target, built))
+        if self.unshared:
+            self._expect_no_sharing(target, built, got)
+
+    def _judge_outcome(self, target: Target, built: dict[str, Any], expected: list[Leaf] | None) -> list[Leaf]:
+        """Return the result, if the probe is of a kind that has one."""
         if self.raises:
             self._expect_error(target, built)
-        elif self.memory:
+            return []
+        if self.memory:
             self._expect_frugality(target, built)
-        else:
-            got = self._result(target, built)
-            self._expect_agreement(target, got, expected)
-            if self.repeatable:
-                self._expect_repetition(target, built, got)
-        self._expect_unchanged(before, self._snapshot(target, built))
+            return []
+        got = self._result(target, built)
+        self._expect_agreement(target, got, self._oracle(absolute=False) if expected is None else expected)
+        if self.repeatable:
+            self._expect_repetition(target, built, got)
+        return got
 
     def _snapshot(self, target: Target, built: dict[str, Any]) -> list[Leaf]:
         """Return a copy of everything in the inputs that a call could write."""
@@ -127,6 +151,11 @@ class Probe:
             if old.value.shape != new.value.shape or old.value.tobytes() != new.value.tobytes():
                 problem = f"it changed its input {old.label}\n  before: {old.value}\n  after:  {new.value}"
                 raise Violation(problem, rule=_INPUTS_ARE_NEVER_WRITTEN)
+
+    def _expect_no_sharing(self, target: Target, built: dict[str, Any], first: list[Leaf]) -> None:
+        call = partial(self._result, target, built)
+        if problem := find_sharing(target, first, call, partial(self._snapshot, target, built)):
+            raise Violation(problem, rule=_RESULTS_HAVE_THEIR_OWN_MEMORY)
 
     def _expect_error(self, target: Target, built: dict[str, Any]) -> None:
         errors = tuple(getattr(sc, name) for name in self.raises)

@@ -18,6 +18,13 @@ class Inapplicable(Exception):
     """The check cannot be made on this backend, for the reason given."""
 
 
+class Declined(Inapplicable):
+    """An optional method returned `NotImplemented`. That excuses it from one probe, and not from the rest."""
+
+    def __init__(self) -> None:
+        super().__init__("the backend leaves this to the generic version")
+
+
 class Leaf(NamedTuple):
     """One array or scalar of a result, copied to the host."""
 
@@ -27,6 +34,8 @@ class Leaf(NamedTuple):
     """The floating dtype's name, for one of the backend's arrays."""
     device: Device = None
     """None for anything that is not one of the backend's arrays."""
+    source: Any = None
+    """The backend's array, of which `value` is a copy."""
 
 
 def leaves(result: Any, target: Target, label: str = "result") -> Iterator[Leaf]:
@@ -63,7 +72,7 @@ def _array_leaf(array: Any, target: Target, label: str) -> Leaf:
     if isinstance(array, np.matrix | np.ma.MaskedArray):
         raise TypeError(f"{label} is a {type(array).__name__}, not a plain array")
     host = np.array(target.ops.to_host(array))
-    return Leaf(label, host, target.dtype_names.get(array.dtype), array.device)
+    return Leaf(label, host, target.dtype_names.get(array.dtype), array.device, array)
 
 
 def difference(got: Leaf, expected: Leaf, dtype: str, device: Device, bound: NDArray[Any] | float) -> str | None:

@@ -34,4 +34,9 @@ RULES = {
     31: "Softmax is stable, and over stored entries",
     32: "StructuredTensor gives the reference's results",
     33: "einsum contracts payloads and keeps their structure",
+    34: "A computed result has memory of its own",
+    35: "A faster route gives the result of the method that it stands for",
+    36: "csr_sort_coordinates sorts stably and merges duplicates",
+    37: "Plans describe their pattern, and may be dropped at any time",
+    38: "Gradients can be differentiated again",
 }

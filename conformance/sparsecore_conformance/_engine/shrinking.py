@@ -14,6 +14,7 @@ from sparsecore.toolkit import Device
 
 from .inputs import Dense, Handle, Input
 from .probing import Probe, Violation
+from .results import Declined
 from .target import Ops
 
 _SECONDS = 0.5
@@ -42,6 +43,8 @@ def _smaller_failure(
         except Violation as found:
             if found.rule == violation.rule and type(found.__cause__) is type(violation.__cause__):
                 return candidate, found
+        except Declined:
+            continue
         # The reference refused it: another input depended on those entries.
         except (sc.SparseError, ValueError, IndexError):
             continue

@@ -10,6 +10,7 @@ from sparsecore.toolkit import DTYPES, Device
 
 from .._checks import CHECKS, Check
 from .._engine.probing import Probe, Violation
+from .._engine.results import Declined
 from .._engine.target import Ops
 from . import fuzz
 
@@ -58,22 +59,31 @@ def items_for(backend: Ops, fuzzing: bool) -> Iterator[Item]:
 
 
 def first_failure(item: Item, backend: Ops, device: Device = None, examples: int = 0, seed: int = 0) -> Failure | None:
-    """Run the item's probes until one fails. `examples` and `seed` are for the Hypothesis mode."""
-    failures = []
+    """Run the item's probes until one fails. `examples` and `seed` are for the Hypothesis mode.
 
-    def run(probe: Probe, case: str = f"generated from seed {seed}") -> None:
+    Raises `Inapplicable` if the check cannot be made, as when a hook declines every probe.
+    """
+    failures = []
+    may_decline = item.check is not None and item.check.needs not in (None, "vjp")
+
+    def run(probe: Probe, case: str = f"generated from seed {seed}") -> bool:
+        """Tell whether the backend served the probe."""
         try:
-            probe.run(backend, device)
+            probe.run(backend, device, reference_first=not may_decline)
+        except Declined:
+            return False
         except Violation as violation:
             failures.append(Failure(case, probe, violation))
             raise
+        return True
 
     try:
         if item.check is None:
             fuzz.fuzz(item.operation, item.dtype, examples, seed, run)
         else:
-            for case, probe in item.check.cases(item.dtype, backend):
-                run(probe, case)
+            served = [run(probe, case) for case, probe in item.check.cases(item.dtype, backend)]
+            if not any(served):
+                raise Declined
     except Violation:
         # Hypothesis goes on after a failure, and ends with the smallest.
         return failures[-1]
