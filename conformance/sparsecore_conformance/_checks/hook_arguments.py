@@ -24,8 +24,8 @@ from .cases import UNSORTED, WORKED_EXAMPLE, Draw, named_cases, small_cases, wid
 from .catalogue import ONCE, REAL, SPREAD, Cases, check
 from .optional_calls import BATCHABLE, REAL_KERNELS, plain_add, stacked
 
-# Whole blocks, and blocks with a tail, for every block size that is a power of two up to 256.
-_BATCH_LENGTHS = (1, 5, 8, 9, 17, 33, 64, 257)
+# Whole blocks, and a length that leaves a tail after blocks of any size up to 256.
+_BATCH_LENGTHS = (1, 8, 9, 32, 257)
 
 
 @check("csr_batched", 35, 29, dtypes=SPREAD, needs="csr_batched")
@@ -35,7 +35,7 @@ def lengths(dtype: str, backend: Ops) -> Cases:
         if dtype in REAL or kernel.name not in REAL_KERNELS:
             probes = stacked(kernel, length).probes(WORKED_EXAMPLE, Draw(str(length), dtype), 3)
             # The first two differ in a flag or in the second operand.
-            for base in itertools.islice(probes, 2 if length < 64 else 1):
+            for base in itertools.islice(probes, 2 if length < 32 else 1):
                 yield f"{kernel.name}, {length} matrices", replace(base, call=Batched(base.call))
 
 

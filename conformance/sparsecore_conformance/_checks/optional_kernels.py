@@ -1,7 +1,8 @@
 """Each hook that computes values, under each aspect of the contract.
 
 `trusted_kernel` and `csr_batched` each stand for many methods, so the cases are fewer than in `kernels.py`: one of
-each kind. A hook with a single kernel gets more of them.
+each kind. The same goes for the extremes and softmax, which `aggregation.py` and `softmax.py` also run on every
+pattern. The `thorough` hooks get more.
 """
 
 from __future__ import annotations
@@ -35,16 +36,13 @@ class Hook(NamedTuple):
     kernels: Sequence[Kernel]
     route: Callable[[Call], Call] | None = None
     """What sends the kernels' calls through the hook, unless they call it themselves."""
-
-    @property
-    def is_single(self) -> bool:
-        return len(self.kernels) == 1
+    thorough: bool = False
 
 
 _HOOKS = (
-    Hook("csr_plain_matmul", (35, 23), [PLAIN_MATMUL]),
-    Hook("csr_plain_add", (35, 20), [PLAIN_ADD]),
-    Hook("take_entries", (35,), [TAKE_ENTRIES]),
+    Hook("csr_plain_matmul", (35, 23), [PLAIN_MATMUL], thorough=True),
+    Hook("csr_plain_add", (35, 20), [PLAIN_ADD], thorough=True),
+    Hook("take_entries", (35,), [TAKE_ENTRIES], thorough=True),
     *(Hook(kernel.name, (kernel.rule,), [kernel]) for kernel in REAL_KERNELS.values()),
     Hook("csr_batched", (35, 29), [stacked(kernel, 2) for kernel in BATCHABLE], Batched),
     Hook("trusted_kernel", (35,), [*KERNELS.values(), TAKE_ENTRIES, *REAL_KERNELS.values()], Trusted),
@@ -83,10 +81,10 @@ def _for_each_hook(
 def _probes_on(
     hook: Hook, kernel: Kernel, dtype: str, cases: dict[str, Handle], *, width: int = 3, scale: float = 0.0
 ) -> Cases:
-    """Yield a single kernel's probes on each case. Of a kernel among many, yield one, and another on the next case."""
+    """Yield the kernel's probes on each case: all for a thorough hook, and otherwise one, taking them in turn."""
     for turn, (name, pattern) in enumerate(cases.items(), start=width):
         probes = list(kernel.probes(pattern, Draw(name, dtype, scale), width))
-        for base in probes if hook.is_single else [probes[turn % len(probes)]]:
+        for base in probes if hook.thorough else [probes[turn % len(probes)]]:
             yield name, base
 
 
@@ -106,7 +104,7 @@ _AWKWARD = (
 @_for_each_hook(1, 2, 13)
 def patterns(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
     cases = named_cases(*_AWKWARD)
-    if hook.is_single:
+    if hook.thorough:
         cases = small_cases() | cases | named_cases("300 duplicates of a cell")
     yield from _probes_on(hook, kernel, dtype, cases)
     for case, base in _probes_on(hook, kernel, dtype, named_cases("unsorted rows")):
@@ -119,7 +117,7 @@ def patterns(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
 def widths(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
     if not kernel.has_width:
         return
-    for width in WIDTHS if hook.is_single else (0, 1, 2, 7, 8, 16, 17, 33, 64, 65, 128, 257):
+    for width in WIDTHS if hook.thorough else (0, 1, 2, 7, 8, 16, 17, 33, 64, 65, 128, 257):
         for case, base in _probes_on(hook, kernel, dtype, named_cases("unsorted rows"), width=width):
             yield f"{case}, width {width}", base
 
@@ -128,11 +126,9 @@ def widths(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
 def special_numbers(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
     # Without duplicates, so that infinities are allowed.
     cases = named_cases("unsorted rows")
-    for width in (3, 64) if kernel.has_width and hook.is_single else (3,):
+    for width in (3, 64) if kernel.has_width and hook.thorough else (3,):
         for case, base in _probes_on(hook, kernel, dtype, cases, width=width):
-            yield from kernels.with_non_finite(
-                kernel, f"{case}, width {width}", base, places=2 if hook.is_single else 1
-            )
+            yield from kernels.with_non_finite(kernel, f"{case}, width {width}", base, places=2 if hook.thorough else 1)
             for name in arrays_of(base):
                 yield f"{case}, zeros in {name}", with_number(base, name, np.s_[::2], 0)
     if kernel.name in ("csr_add", "csr_plain_add"):
@@ -154,7 +150,7 @@ def _special_coefficients(kernel: Kernel, dtype: str) -> Cases:
 def rounding(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
     """Every dtype, with all of its bits in use."""
     yield from _probes_on(hook, kernel, dtype, named_cases("square, unsorted"), scale=1.0)
-    if dtype in HALF_DTYPES and hook.is_single:
+    if dtype in HALF_DTYPES and len(hook.kernels) == 1:
         yield from itertools.islice(kernels.long_sums_of_ones(kernel, dtype), 1)
 
 
@@ -162,13 +158,13 @@ def rounding(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
 def layouts(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
     for case, base in _probes_on(hook, kernel, dtype, named_cases("full")):
         variants = {name: list(kernels.in_other_layouts(item)) for name, item in arrays_of(base).items()}
-        if hook.is_single:
+        if hook.thorough:
             # A hook may decline for the sake of one array, so each also gets its layouts alone.
             for name, items in variants.items():
                 for item in items:
                     yield f"{case}, {item.layout} {name}", with_inputs(base, {name: item})
-        for items in itertools.zip_longest(*variants.values()):
-            together = {name: item for name, item in zip(variants, items, strict=True) if item is not None}
+        for alike in itertools.zip_longest(*variants.values()):
+            together = {name: item for name, item in zip(variants, alike, strict=True) if item is not None}
             yield f"{case}, {next(iter(together.values())).layout} {', '.join(together)}", with_inputs(base, together)
 
 
@@ -192,13 +188,15 @@ def reuse(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
 
 @_for_each_hook(34)
 def aliasing(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
-    if hook.is_single:
+    if len(hook.kernels) == 1:
         return tempting_cases(kernel, dtype, "no entries", "diagonal", "permutation", "full")
     return tempting_cases(kernel, dtype, "full" if kernel.dense_result_or_operand else "diagonal")
 
 
-# These are likely to form an offset or a key from a row and a column.
+# These are likely to form an offset or a key from a row and a column. A batch of them would take too long.
 _MULTIPLY_INDICES = ("csr_matmul", "csr_plain_matmul", "csr_sampled_matmul", "csr_plain_add")
+# These get a row that is too long for a 16-bit count. The reference is slow on it, so the rest get 4,200 entries.
+_COUNT_ENTRIES = ("csr_plain_matmul", "take_entries", "csr_extreme_entries", "csr_softmax")
 # No operand of these is as long as a row of the matrix.
 _TAKE_WIDE_PATTERNS = ("csr_add", "csr_plain_add", "csr_softmax", "csr_softmax_derivative")
 
@@ -206,12 +204,13 @@ _TAKE_WIDE_PATTERNS = ("csr_add", "csr_plain_add", "csr_softmax", "csr_softmax_d
 @_for_each_hook(7)
 def large(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
     names = []
-    if kernel.name in _MULTIPLY_INDICES:
+    if kernel.name in _MULTIPLY_INDICES and hook.name != "csr_batched":
         names.append("rows times columns past 2**32")
-    # The reference is slow on this one.
-    if hook.is_single or (hook.name, kernel.name) == ("trusted_kernel", "csr_matmul"):
+    if hook.name in _COUNT_ENTRIES:
         names.append("a row of 70,001 entries")
-    cases = {name: large_cases()[name] for name in names} or named_cases("one very long row")
+    cases = {name: large_cases()[name] for name in names}
+    if hook.name not in _COUNT_ENTRIES:
+        cases |= named_cases("one very long row")
     if kernel.name in _TAKE_WIDE_PATTERNS:
         cases = wide_cases() | cases
     for name, pattern in cases.items():

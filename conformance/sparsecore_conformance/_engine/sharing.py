@@ -21,7 +21,7 @@ def find_sharing(
 ) -> str | None:
     """Say what shares memory, if anything does. This spoils the inputs.
 
-    `first` is the result of the first call. `call(label)` returns another, and `inputs()` the present state of the inputs.
+    `first` is the first call's result. `call(label)` returns another, and `inputs()` the present state of the inputs.
     """
     given = inputs()
     second = call("a second call's result")
