@@ -28,7 +28,7 @@ def kernel_table(reports: list[dict[str, Any]]) -> str:
     """For each primitive whose method is optional, whether a backend has its own kernel."""
     lines = [row("primitive", [title(report) for report in reports]), row("---", ["---"] * len(reports))]
     for name, primitive in PRIMITIVES.items():
-        if primitive.kernel is not None and primitive.method is not None:
+        if primitive.method is not None and primitive.method.is_optional:
             lines.append(row(name, ["own" if name in report["kernels"] else "generic" for report in reports]))
     return "\n".join(lines)
 

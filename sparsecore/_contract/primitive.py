@@ -10,6 +10,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NamedTuple
 
 from .aliases import Array
+from .protocol import SparseOps
 from .shapes import broadcast
 
 
@@ -59,6 +60,10 @@ class Method(NamedTuple):
     oracle: Callable[..., Array] | None = None
     """Gives its result, from the reference's context and its arguments, if the reference backend lacks the method."""
 
+    @property
+    def is_optional(self) -> bool:
+        return self.name not in vars(SparseOps)
+
 
 @dataclass(frozen=True, eq=False)
 class Primitive:
@@ -71,7 +76,7 @@ class Primitive:
     name
         Its name at every layer.
     kernel
-        `kernel(context, *args)` works on any backend. It is None if the method is one of `SparseOps`.
+        `kernel(context, *args)` works on any backend. It calls the method if that is one of `SparseOps`.
     ranks
         The rank of each operand, without leading axes.
     core_shape, operand_shapes
@@ -83,7 +88,7 @@ class Primitive:
     """
 
     name: str
-    kernel: Callable[..., Array] | None
+    kernel: Callable[..., Array]
     ranks: tuple[int, ...]
     core_shape: Callable[..., tuple[int, ...]]
     elementwise: bool = False
@@ -111,6 +116,11 @@ class Primitive:
             return self.method.arguments(*args)
         count = len(self.ranks)
         return args[count].handle, *args[:count], *args[count + 1 :]
+
+    def as_method(self, *args: Any) -> tuple[Any, ...] | None:
+        """Return the name and then the arguments of the backend's method, or None where none applies."""
+        arguments = self.method_arguments(args)
+        return None if self.method is None or arguments is None else (self.method.name, *arguments)
 
 
 PRIMITIVES: dict[str, Primitive] = {}

@@ -11,7 +11,7 @@ from array_api_compat import to_device
 from numpy.typing import NDArray
 
 from .._contract.aliases import Array, Device, Operation
-from .._contract.dtypes import INT32_MAX, INT64_MAX, default_float
+from .._contract.dtypes import INT64_MAX, default_float
 from .._contract.errors import BackendError, DeviceError, DTypeError, FormatError
 from .._contract.indices import host_array, signed_indices
 from .._contract.protocol import AnyBackend

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
@@ -70,14 +71,14 @@ def _protocol_arities() -> dict[str, int]:
     for _, protocol in inspect.getmembers(optional, inspect.isclass):
         if protocol.__module__ == optional.__name__:
             for name, function in inspect.getmembers(protocol, inspect.isfunction):
-                variadic = function.__code__.co_flags & inspect.CO_VARARGS
-                arities[name] = function.__code__.co_argcount - 1 + (_MANY_ARGUMENTS if variadic else 0)
+                spec = inspect.getfullargspec(function)
+                arities[name] = len(spec.args[1:]) + (_MANY_ARGUMENTS if spec.varargs else 0)
     return arities
 
 
 def _binds(function: Callable[..., Any], count: int) -> bool:
     try:
-        inspect.signature(function).bind(*[None] * count)
+        inspect.signature(function, follow_wrapped=False).bind(*[None] * count)
     except TypeError:
         return False
     except ValueError:
@@ -94,6 +95,19 @@ def _fits(method: Any, count: int) -> bool:
     if inspect.ismethod(method) and inspect.isfunction(method.__func__):
         return _function_binds(method.__func__, count + 1)
     return callable(method) and _binds(method, count)
+
+
+def _depth(backend: AnyBackend, name: str) -> float:
+    """Return how far up the backend's ancestry an attribute is defined. One that is only forwarded is nowhere."""
+    owners = [getattr(backend, "__dict__", {}), *map(vars, type(backend).__mro__)]
+    return next((depth for depth, owner in enumerate(owners) if name in owner), math.inf)
+
+
+def _shares_its_own_plans(backend: AnyBackend, hook: str) -> bool:
+    """An inherited or forwarded `SharedPlans` hook knows nothing of the methods, or handles, put in front of it."""
+    bypassed = ["csr_indices", "csr_sort_coordinates"] if hook == "csr_merged" else ["csr_indices"]
+    depth = _depth(backend, hook)
+    return depth < math.inf and all(depth <= _depth(backend, name) for name in bypassed)
 
 
 class Capabilities:
@@ -151,6 +165,8 @@ class Capabilities:
         found: Callable[..., Any] | None = getattr(backend, name, None)
         arities = _protocol_arities() | {method.name: method.arity for method in methods().values()}
         if found is None or name not in arities or not _fits(found, arities[name]):
+            return None
+        if name in vars(optional.SharedPlans) and not _shares_its_own_plans(backend, name):
             return None
         if name in vars(optional.Shortcuts) or name == "trusted_kernel":
             # These go round the backend's other methods, so a wrapper that only forwards them would be skipped.

@@ -83,8 +83,6 @@ class Context(BackendArrays):
             result = own(*arguments)
             if result is not NotImplemented:
                 return result
-        if primitive.kernel is None:
-            raise BackendError(f"{primitive.name}: backend {self.backend.name!r} declined a method that it must have.")
         return primitive.kernel(self, *args)
 
     def has_kernel(self, primitive: Primitive) -> bool:

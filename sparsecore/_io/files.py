@@ -80,7 +80,9 @@ def load(
     inputs = Inputs(f"load: {name or 'the open file'}", backend, device, dtype, operation)
     with reading(inputs.op, path) as file:
         stored = _read(inputs, file, choose_format(inputs.op, name, format))
-    parts = formats.from_csr(inputs, *stored[1:]) if stored.format == "csr" else native.from_arrays(inputs, stored)
+    # CSR entries stay as stored, but boolean duplicates would then add up to more than True.
+    as_stored = stored.format == "csr" and not native.is_boolean(inputs, stored)
+    parts = formats.from_csr(inputs, *stored[1:]) if as_stored else native.from_arrays(inputs, stored)
     if parts[1].ndim != 1:
         raise FormatError(f"{inputs.op}: the values have too many axes: shape {tuple(stored.values.shape)}.")
     return assemble(inputs.finish(parts))

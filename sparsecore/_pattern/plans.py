@@ -77,7 +77,7 @@ def transposed(a: Structure) -> tuple[Structure, Array]:
 
 
 def _transposed(a: Structure) -> tuple[Structure, Array]:
-    source = a.source and a.source()
+    source = None if a.source is None else a.source()
     # A transpose has sorted rows, so transposing it twice gives it back. That ends the chain of cached patterns.
     if source is not None and source.source is not None:
         return source, source.cached(places_in_transpose)

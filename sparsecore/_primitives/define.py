@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._contract.aliases import Array
+from .._contract.errors import BackendError
 from .._contract.primitive import PRIMITIVES, Derivative, Method, Primitive
 from .._dispatch.context import Context
 from .._pattern.structure import around
@@ -15,7 +16,7 @@ def define(
     name: str,
     *,
     ranks: tuple[int, ...],
-    operand_shapes: Callable[..., tuple[tuple[int, ...], ...]],
+    operand_shapes: Callable[..., tuple[tuple[int, ...], ...]] | None,
     core_shape: Callable[..., tuple[int, ...]],
     derivative: Derivative | None,
     kernel: Callable[..., Array] | None = None,
@@ -23,8 +24,13 @@ def define(
     elementwise: bool = False,
     integer: bool = False,
 ) -> Primitive:
-    """Make a primitive and enter it in `PRIMITIVES`. `Primitive` describes the fields."""
-    if kernel is not None and method is not None and method.arguments is None:
+    """Make a primitive and enter it in `PRIMITIVES`. `Primitive` describes the fields.
+
+    Only a primitive whose method is one of `SparseOps` may go without a `kernel`.
+    """
+    if kernel is None:
+        kernel = _required_method(name)
+    elif method is not None and method.arguments is None:
         method = method._replace(oracle=_on_handle(kernel, len(ranks)))
     PRIMITIVES[name] = Primitive(
         name,
@@ -38,6 +44,18 @@ def define(
         derivative=derivative,
     )
     return PRIMITIVES[name]
+
+
+def _required_method(name: str) -> Callable[..., Array]:
+    def call(context: Context, *args: Any) -> Array:
+        primitive = PRIMITIVES[name]
+        assert primitive.method is not None
+        result = getattr(context.backend, primitive.method.name)(*primitive.method_arguments(args) or ())
+        if result is NotImplemented:
+            raise BackendError(f"{name}: backend {context.backend.name!r} declined a method that it must have.")
+        return result
+
+    return call
 
 
 def _on_handle(kernel: Callable[..., Array], count: int) -> Callable[..., Array]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from .._contract.aliases import Array
 from .._contract.errors import UnsupportedError
 from .._contract.primitive import Derivative, Primitive
+from .arithmetic import plus
 
 
 class Unsaved(NamedTuple):
@@ -20,11 +21,6 @@ def _derivative(primitive: Primitive) -> Derivative:
     if primitive.derivative is None:
         raise UnsupportedError(f"{primitive.name} has no derivative.")
     return primitive.derivative
-
-
-def _checking(context: Any) -> Any:
-    """A rule's operands come from the library, unvalidated. A backend's own stand-in for a context is left as it is."""
-    return getattr(context, "checking", context)
 
 
 def reads(primitive: Primitive, wanted: Sequence[bool]) -> list[bool]:
@@ -41,7 +37,7 @@ def adjoint(context: Any, primitive: Primitive, position: int, grad: Array, args
     derivative, shape = _derivative(primitive), tuple(args[position].shape)
     if derivative.kind == "of result":
         args = (output, *args[1:])
-    gradient = derivative.adjoints[position](_checking(context), grad, *args)
+    gradient = derivative.adjoints[position](context.checking, grad, *args)
     return _summed_to(context, gradient, shape)
 
 
@@ -57,11 +53,8 @@ def _summed_to(context: Any, gradient: Array, shape: tuple[int, ...]) -> Array:
 def tangent(
     context: Any, primitive: Primitive, tangents: Sequence[Array | None], args: Sequence[Any], output: Array
 ) -> Array:
-    """Return the result's tangent, given those of the operands. None is a zero tangent; some must not be.
-
-    Beside primitives, it calls only `add`, `subtract`, `multiply` and `zeros_like` of `context.xp`.
-    """
-    derivative, context = _derivative(primitive), _checking(context)
+    """Return the result's tangent, given those of the operands. None is a zero tangent; some must not be."""
+    derivative, context = _derivative(primitive), context.checking
     if derivative.kind == "linear":
         filled = [context.xp.zeros_like(args[at]) if given is None else given for at, given in enumerate(tangents)]
         return context.call(primitive, *filled, *args[len(tangents) :])
@@ -75,5 +68,5 @@ def tangent(
             term = context.call(primitive, *args[:at], given, *args[at + 1 :])
         else:
             term = derivative.tangents[at](context, given, *args)
-        total = term if total is None else context.xp.add(total, term)
+        total = term if total is None else context.call(plus, total, term)
     return total

@@ -12,6 +12,7 @@ from .._contract.primitive import Derivative, Method, Primitive, Rounding
 from .._dispatch.context import Context
 from .._pattern.plans import lines_of, on_used_columns, places_in_transpose, transposed
 from .._pattern.structure import Structure
+from .arithmetic import minus, times
 from .casts import for_long_sums
 from .define import define
 from .lines import line_totals
@@ -79,7 +80,7 @@ def _softmax_derivative(context: Context, weights: Array, direction: Array, a: S
 
 def _curvature(context: Context, given: Array, y: Array, g: Array, a: Structure, axis: int, *, adjoint: bool) -> Array:
     """The derivative of `y * (g - S(y * g))` in `y`, where `S` gives each entry the sum of its line."""
-    multiply, subtract = context.xp.multiply, context.xp.subtract
+    multiply, subtract = partial(context.call, times), partial(context.call, minus)
 
     def totals(terms: Array) -> Array:
         return context.call(line_totals, terms, a, axis)

@@ -1,3 +1,4 @@
+import array
 import tracemalloc
 
 import numpy as np
@@ -92,3 +93,18 @@ def test_a_selection_larger_than_memory_is_refused():
     row = sc.CsrTensor.from_dense(np.ones((1, 1_000_000)))
     with pytest.raises(sc.SizeError):
         row[np.zeros(1_000_000, int)]
+
+
+class ArrayLike:
+    def __array__(self, dtype=None, copy=None):
+        return np.array([2, 0])
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch"])
+@pytest.mark.parametrize("rows", [range(2, -1, -2), array.array("h", [2, 0]), ArrayLike(), np.uint8([2, 0]), (2, 0)])
+def test_a_subscript_is_whatever_numpy_takes(backend, rows):
+    dense = np.arange(9.0).reshape(3, 3)
+    a = sc.CsrTensor.from_dense(dense, backend=backend)
+    assert a[rows, :].to_dense().tolist() == dense[rows, :].tolist()
+    assert a[rows, rows].tolist() == dense[rows, rows].tolist()
+    assert a[dense > 4].tolist() == dense[dense > 4].tolist()

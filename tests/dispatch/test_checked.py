@@ -154,7 +154,7 @@ def batch_product(a):
     ],
 )
 def test_every_optional_route_is_compared(kind, workload, message):
-    a = sc.CsrTensor.from_dense([[1.0, 2.0], [0.0, 4.0]], backend=sc.checked(kind()))
+    a = sc.CsrTensor.from_csr([0, 2, 3], [0, 1, 1], [1.0, 2.0, 4.0], (2, 2), backend=sc.checked(kind()))
     with pytest.raises(sc.BackendError, match=message):
         workload(a)
 

@@ -73,3 +73,21 @@ def run_python(code, cwd=None, **environment):
     )
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
+
+
+# The cap is set after a first product, so that it counts data and not the compiler or the threads' stacks.
+CAPPED = """
+import re, resource, numpy as np, sparsecore as sc
+T = sc.CsrTensor
+sc.eye(100_000) @ np.ones(100_000)
+used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1])
+resource.setrlimit(resource.RLIMIT_DATA, (used + (512 << 20),) * 2)
+def with_little_time(work, size):
+    work(5000)  # This compiles.
+    resource.setrlimit(resource.RLIMIT_CPU, (int(sum(resource.getrusage(0)[:2])) + 10,) * 2)
+    return work(size)
+"""
+
+
+def capped(script):
+    return run_python(f"{CAPPED}\nif True:{script}", MALLOC_ARENA_MAX="1")

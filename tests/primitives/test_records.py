@@ -17,8 +17,8 @@ from sparsecore_backends import ScipyBackend, TorchBackend
 def test_a_record_is_whole(primitive):
     method = primitive.method
     assert (primitive.derivative is None) == primitive.integer
-    assert (primitive.kernel is None) == (method is not None and hasattr(sc.SparseOps, method.name))
     if method is not None:
+        assert method.is_optional != hasattr(sc.SparseOps, method.name)
         assert method.name.removeprefix("csr_") == primitive.name
         assert hasattr(sc.get_backend("reference"), method.name) or method.oracle is not None
         if hasattr(TorchBackend, method.name):

@@ -55,7 +55,7 @@ def test_the_top_of_a_package_stays_small(package):
 
 
 def test_mypy_infers_the_array_type_from_the_backend():
-    command = [sys.executable, "-m", "mypy", "tests/project/inference.py"]
+    command = [sys.executable, "-m", "mypy", "tests/project/typing/inference.py"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
 

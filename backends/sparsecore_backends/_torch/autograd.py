@@ -12,8 +12,6 @@ from torch.autograd import forward_ad
 
 from sparsecore.extensions import Primitive, Unsaved, adjoint, reads, tangent
 
-from .arithmetic import TangentContext
-
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -69,7 +67,7 @@ class Differentiated(torch.autograd.Function):
             return None
         call = ctx.call
         *operands, output = ctx.saved_tensors
-        return tangent(TangentContext(call.context), call.primitive, tangents, (*operands, *call.rest), output)
+        return tangent(call.context, call.primitive, tangents, (*operands, *call.rest), output)
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], call: Call, *operands: Tensor) -> tuple[Tensor, int]:
@@ -87,10 +85,12 @@ class Differentiated(torch.autograd.Function):
 
 def apply(context: Any, primitive: Primitive, *args: Any) -> Tensor:
     count = len(primitive.ranks)
-    call, operands = Call(context, primitive, args[count:]), args[:count]
+    tracing = torch._C._is_tracing()
+    # A traced call is replayed on other operands, which no operation has validated.
+    call, operands = Call(context.checking if tracing else context, primitive, args[count:]), args[:count]
     recording = torch.is_grad_enabled() and True in [operand.requires_grad for operand in operands]
     transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-    if recording or transformed or torch._C._is_tracing():
+    if recording or transformed or tracing:
         result: Tensor = Differentiated.apply(call, *operands)  # type: ignore[no-untyped-call]
         return result
     return call.run(*operands)

@@ -18,7 +18,6 @@ from torch import Tensor
 from sparsecore import CsrAddition, UnsupportedError
 from sparsecore.extensions import PRIMITIVES, Primitive, Structure
 
-from .arithmetic import WRAPPED
 from .autograd import Call, Differentiated
 from .eager import outside_transforms, untraced
 from .tokens import target_of
@@ -32,10 +31,6 @@ class _Pattern(NamedTuple):
     token: Tensor
     shape: tuple[int, int]
     nnz: int
-
-
-def _named(name: str) -> Primitive:
-    return WRAPPED[name] if name in WRAPPED else PRIMITIVES[name]
 
 
 def _flatten(args: tuple[Any, ...]) -> tuple[str, list[Tensor], list[int], list[float]]:
@@ -82,13 +77,13 @@ def _unflatten(kinds: str, *groups: Any) -> Iterator[Any]:
 
 def _run(context: Tensor, name: str, *flat: Any) -> Tensor:
     args = (target_of(arg.token) if isinstance(arg, _Pattern) else arg for arg in _unflatten(*flat))
-    result: Tensor = _named(name).run(target_of(context), *args)
+    result: Tensor = PRIMITIVES[name].run(target_of(context), *args)
     return result.contiguous()
 
 
 def _fake_run(context: Tensor, name: str, *flat: Any) -> Tensor:
     args = tuple(_unflatten(*flat))
-    primitive = _named(name)
+    primitive = PRIMITIVES[name]
     result: Tensor = args[0].new_empty(primitive.shape(*args), dtype=torch.int64 if primitive.integer else None)
     return result
 
@@ -100,7 +95,7 @@ def _differentiable_run(context: Tensor, name: str, *flat: Any) -> Tensor:
         raise UnsupportedError("torch.func cannot transform a graph that was already traced. Trace the transform.")
     recording = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     if recording or (torch._C._is_fwd_grad_enabled() and torch.autograd.forward_ad._current_level >= 0):
-        return _GraphContext(context).call(_named(name), *_unflatten(*flat))
+        return _GraphContext(context).call(PRIMITIVES[name], *_unflatten(*flat))
     with torch._C._AutoDispatchBelowAutograd():
         result: Tensor = torch.ops.sparsecore.run(context, name, *flat)
     return result
@@ -143,7 +138,7 @@ class _GraphContext:
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _call_in_graph(context: Tensor, name: str, *flat: Any) -> Tensor:
-    return _GraphContext(context).call(_named(name), *_unflatten(*flat))
+    return _GraphContext(context).call(PRIMITIVES[name], *_unflatten(*flat))
 
 
 def differentiate(context: Any, primitive: Primitive, *args: Any) -> Tensor:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from sparsecore import SparseOps
 from sparsecore.extensions import PRIMITIVES, capabilities_of
 from sparsecore.toolkit import Array
 
@@ -55,7 +56,7 @@ def _trusted(ops: Ops, method: str, *args: Any) -> Any:
     if kernel is None:
         raise Declined
     # The frontend has nothing to fall back on if the kernel of a required method declines.
-    is_optional = _PRIMITIVE_OF[method].kernel is not None
+    is_optional = not hasattr(SparseOps, method)
     return served(kernel, *args) if is_optional else kernel(*args)
 
 

@@ -64,7 +64,18 @@ class CheckedBackend(CheckedPatterns):
         """Return `call`, which is the wrapped backend's method of this name, with its results compared."""
         if (primitive := _primitive_of(name)) is not None:
             return partial(self._kernel, name, primitive, call)
-        return partial(getattr(self, f"_{name}"), call)
+        comparisons: dict[str, Callable[..., Any]] = {
+            "csr_batched": self._csr_batched,
+            "csr_entry_rows": self._csr_entry_rows,
+            "csr_held_arrays": self._csr_held_arrays,
+            "csr_indices": self._csr_indices,
+            "csr_is_canonical": self._csr_is_canonical,
+            "csr_merged": self._csr_merged,
+            "csr_release_plans": self._csr_release_plans,
+            "csr_sort_coordinates": self._csr_sort_coordinates,
+            "csr_transpose_with_permutation": self._csr_transpose_with_permutation,
+        }
+        return partial(comparisons[name], call)
 
     def from_host(self, array: NDArray[Any], device: Device, /) -> Array:
         return self.inner.from_host(array, device)

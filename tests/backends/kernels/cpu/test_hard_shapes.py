@@ -3,26 +3,9 @@
 import sys
 
 import pytest
-from support import run_python
+from support import capped
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory with RLIMIT_DATA")
-
-# The cap is set after a first product, so that it counts data and not the compiler or the threads' stacks.
-CAPPED = """
-import re, resource, numpy as np, sparsecore as sc
-T = sc.CsrTensor
-sc.eye(100_000) @ np.ones(100_000)
-used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1])
-resource.setrlimit(resource.RLIMIT_DATA, (used + (512 << 20),) * 2)
-def with_little_time(work, size):
-    work(5000)  # This compiles.
-    resource.setrlimit(resource.RLIMIT_CPU, (int(sum(resource.getrusage(0)[:2])) + 10,) * 2)
-    return work(size)
-"""
-
-
-def capped(script):
-    return run_python(f"{CAPPED}\nif True:{script}", MALLOC_ARENA_MAX="1")
 
 
 def test_the_cap_holds():

@@ -101,8 +101,19 @@ print(product())
     assert run_python(PRODUCT + script, NUMBA_DEBUG_CACHE="1") == "1600000.0"
 
 
-def test_a_damaged_cache_file_is_ignored(tmp_path):
-    run_python(PRODUCT + "product()", NUMBA_CACHE_DIR=os.fspath(tmp_path))
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[: len(data) // 2], lambda data: data[:1024] + bytes(4096) + data[5120:]],
+    ids=["truncated", "zeroed block"],
+)
+def test_a_damaged_cache_file_is_compiled_and_stored_again(tmp_path, damage):
+    options = {"NUMBA_CACHE_DIR": os.fspath(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    run_python(PRODUCT + "product()", **options)
     for path in tmp_path.rglob("*.nbc"):
-        path.write_bytes(b"")
-    assert run_python(PRODUCT + "print(product())", NUMBA_CACHE_DIR=os.fspath(tmp_path)) == "1600000.0"
+        path.write_bytes(damage(path.read_bytes()))
+    mending, mended = (run_python(PRODUCT + "print(product())", **options) for _ in range(2))
+    assert mending.endswith("1600000.0")
+    assert "data loaded" not in mending
+    assert mended.endswith("1600000.0")
+    assert "data loaded" in mended
+    assert "data saved" not in mended

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
-import pickle
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +18,8 @@ from numba import extending, types
 from numba.core import cgutils
 
 from sparsecore import BackendError
+
+from .cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -145,17 +146,18 @@ def compile_kernel(
     argument_types = types.Tuple([_numba_type(argument, at in written) for at, argument in enumerate(arguments)])
     digest = hashlib.sha256(_fingerprint() + repr((variant, argument_types)).encode()).hexdigest()[:16]
     # Numba tells closures of one function apart by a counter, which starts again in each process: cached
-    # code would link to another variant's symbol. Nor does it lock a cache index, whose entries racing
-    # processes can cross. A name of its own for each variant and signature avoids both.
+    # code would link to another variant's symbol. Each variant and signature gets a name of its own.
     name = f"{body.__name__}_{digest}"
     serial = numba.njit(_renamed(body, f"{name}_part", body.__globals__), no_cpython_wrapper=True, **_OPTIONS)
     entry = _renamed(_entry, name, {"__name__": __name__, "_fan_out": _fan_out(serial)})
     signature = (types.UniTuple(types.intp, 3), types.intp, types.intp, argument_types)
     with _compiling:
         try:
-            return _keep(numba.njit(entry, cache=True, **_OPTIONS), signature)
-        # There is no writable cache directory, the disk is full, or a cache file is damaged.
-        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+            dispatcher = numba.njit(entry, **_OPTIONS)
+            dispatcher._cache = KernelCache(entry)
+            return _keep(dispatcher, signature)
+        # There is no writable cache directory, or the disk is full.
+        except (RuntimeError, OSError):
             return _keep(numba.njit(entry, **_OPTIONS), signature)
 
 
