@@ -12,6 +12,8 @@ from torch.autograd import forward_ad
 
 from sparsecore.extensions import Primitive, Unsaved, adjoint, reads, tangent
 
+from .native import has_memory, require_storage
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -22,6 +24,11 @@ class Call:
     rest: tuple[Any, ...]
 
     def run(self, *operands: Tensor) -> Tensor:
+        if not self.context.has_kernel(self.primitive):
+            # Our kernels check this as they view an operand. The generic ones use torch's, which crash.
+            for operand in operands:
+                if type(operand) in (Tensor, torch.nn.Parameter) and has_memory(operand):
+                    require_storage(operand)
         result: Tensor = self.primitive.run(self.context, *operands, *self.rest)
         # autograd forbids in-place changes to a view that a Function returns.
         return result.detach() if result._is_view() else result

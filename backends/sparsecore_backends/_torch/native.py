@@ -55,6 +55,11 @@ def require_dense(tensor: torch.Tensor) -> None:
         raise DTypeError(f"Expected a dense tensor; got layout {tensor.layout}. Convert it with CsrTensor.from_native.")
 
 
+def has_memory(tensor: torch.Tensor) -> bool:
+    """Transforms make tensors that have no memory behind them."""
+    return torch._C._has_storage(tensor) and not tensor._is_zerotensor()
+
+
 def require_storage(tensor: torch.Tensor) -> None:
     """Raise if the memory has been shrunk under the tensor, as sharding tools do to a parameter between uses."""
     if tensor.is_contiguous():
