@@ -85,6 +85,6 @@ def thread_limit(available: int, library_limit: int | None = None) -> int:
     An array library's own limit, which already reflects the environment, replaces `OMP_NUM_THREADS`.
     """
     if _forked:
-        # A child inherits GNU OpenMP's pool without its threads; entering it would hang or abort.
+        # A child inherits a pool without its threads. Entering GNU OpenMP's would hang or abort.
         return 1
     return min(available, library_limit or available, _chosen or library_limit or _default or available)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import logging
 import os
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -15,7 +17,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import ccallback, cgutils
 
 from sparsecore import BackendError
 
@@ -24,6 +26,8 @@ from .cache import KernelCache
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_LONG_SECONDS = 0.5
+_log = logging.getLogger("sparsecore")
 _WORD, _BYTES = cgutils.intp_t, cgutils.voidptr_t
 
 if numba.config.DISABLE_JIT:
@@ -64,10 +68,10 @@ def _numba_type(argument: Any, written: bool) -> Any:
 
 def _emit_worker(context: Any, module: Any, body: Any, job_type: Any) -> Any:
     """Define the function that each thread runs: claim the next part until none is left."""
-    worker = ir.Function(module, ir.FunctionType(ir.VoidType(), [_BYTES] * 4), module.get_unique_name("worker"))
+    worker = ir.Function(module, ir.FunctionType(ir.VoidType(), [_BYTES]), module.get_unique_name("worker"))
     worker.linkage = "internal"
     builder = ir.IRBuilder(worker.append_basic_block())
-    job = builder.bitcast(worker.args[3], job_type.as_pointer())
+    job = builder.bitcast(worker.args[0], job_type.as_pointer())
     claimed, failed, parts, arguments = (cgutils.gep_inbounds(builder, job, 0, field) for field in range(4))
     claim, run, done = (worker.append_basic_block() for _ in range(3))
     builder.branch(claim)
@@ -85,22 +89,11 @@ def _emit_worker(context: Any, module: Any, body: Any, job_type: Any) -> Any:
     return worker
 
 
-def _emit_pool_call(builder: Any, pool: Any, threads: Any, worker: Any, job: Any) -> None:
-    """Run `worker(job)` on Numba's pool, entering it as a parallel ufunc with no arrays would."""
-    signatures = (
-        ir.FunctionType(ir.VoidType(), [_BYTES] * 5 + [_WORD] * 3),
-        ir.FunctionType(cgutils.int32_t, []),
-        ir.FunctionType(ir.VoidType(), [cgutils.int32_t]),
-    )
-    parallel_for, get_count, set_count = (
-        builder.inttoptr(address, signature.as_pointer())
-        for address, signature in zip(cgutils.unpack_tuple(builder, pool), signatures, strict=True)
-    )
-    tasks = builder.bitcast(cgutils.alloca_once_value(builder, threads), _BYTES)
-    # The pool overwrites this thread's `numba.get_num_threads()`, which belongs to the user.
-    count = builder.call(get_count, [])
-    builder.call(parallel_for, [builder.bitcast(worker, _BYTES), tasks, tasks, tasks, job, _WORD(0), _WORD(0), threads])
-    builder.call(set_count, [count])
+def _emit_pool_call(builder: Any, entrance: Any, threads: Any, worker: Any, job: Any) -> None:
+    """Run `worker(job)` on several threads, through what `Pool.entrance` returned."""
+    share, pool, openmp = cgutils.unpack_tuple(builder, entrance)
+    arguments = [pool, openmp, builder.ptrtoint(worker, _WORD), builder.ptrtoint(job, _WORD), threads]
+    builder.call(builder.inttoptr(share, ir.FunctionType(ir.VoidType(), [_WORD] * 5).as_pointer()), arguments)
 
 
 def _fan_out(serial: Any) -> Callable[..., Any]:
@@ -120,7 +113,7 @@ def _fan_out(serial: Any) -> Callable[..., Any]:
                 with parallel:
                     _emit_pool_call(builder, args[0], args[1], worker, address)
                 with alone:
-                    builder.call(worker, [address] * 4)
+                    builder.call(worker, [address])
             return builder.load(cgutils.gep_inbounds(builder, slot, 0, 1))
 
         return types.intp(pool, threads, parts, arguments), emit
@@ -151,20 +144,47 @@ def compile_kernel(
     serial = numba.njit(_renamed(body, f"{name}_part", body.__globals__), no_cpython_wrapper=True, **_OPTIONS)
     entry = _renamed(_entry, name, {"__name__": __name__, "_fan_out": _fan_out(serial)})
     signature = (types.UniTuple(types.intp, 3), types.intp, types.intp, argument_types)
-    with _compiling:
-        try:
-            dispatcher = numba.njit(entry, **_OPTIONS)
+
+    def build(cached: bool) -> Any:
+        dispatcher = numba.njit(entry, **_OPTIONS)
+        if cached:
             dispatcher._cache = KernelCache(entry)
-            return _keep(dispatcher, signature)
+        _in_use.append(dispatcher)
+        return dispatcher.compile(signature)
+
+    return cast("Callable[..., int]", _built(body.__name__, build))
+
+
+@functools.cache
+def compile_c_function(function: Callable[..., None]) -> int:
+    """Return the address of a function of integers, compiled for C to call. It cannot allocate."""
+    named = _renamed(function, f"{function.__name__}_{_fingerprint().hex()[:16]}", function.__globals__)
+    signature = ((types.int64,) * function.__code__.co_argcount, types.void)
+
+    def build(cached: bool) -> Any:
+        compiled = ccallback.CFunc(named, signature, locals={}, options={"error_model": "numpy", "_nrt": False})
+        if cached:
+            compiled._cache = KernelCache(named)
+        _in_use.append(compiled)
+        compiled.compile()
+        return compiled.address
+
+    return int(_built("the thread pool", build))
+
+
+# Numba drops machine code along with the object that compiled it.
+_in_use: list[Any] = []
+
+
+def _built(name: str, build: Callable[[bool], Any]) -> Any:
+    """Return `build(cached)`, with the cache if that works."""
+    with _compiling:
+        started = time.perf_counter()
+        try:
+            result = build(True)
         # There is no writable cache directory, or the disk is full.
         except (RuntimeError, OSError):
-            return _keep(numba.njit(entry, **_OPTIONS), signature)
-
-
-_dispatchers: list[Any] = []
-
-
-def _keep(dispatcher: Any, signature: tuple[Any, ...]) -> Callable[..., int]:
-    run: Callable[..., int] = dispatcher.compile(signature)
-    _dispatchers.append(dispatcher)
-    return run
+            result = build(False)
+        if (seconds := time.perf_counter() - started) > _LONG_SECONDS:
+            _log.info("Took %.1f s to compile or load %s.", seconds, name)
+        return result

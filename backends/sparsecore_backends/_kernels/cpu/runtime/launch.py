@@ -2,53 +2,35 @@
 
 from __future__ import annotations
 
-import functools
-import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
-from llvmlite.binding import address_of_symbol
 from numpy import ndarray
 
 from sparsecore.toolkit import thread_limit
 
 from .compile import compile_kernel
+from .pool import openmp_of, shared_pool
 
 # Work is counted in steps of roughly half a nanosecond: one entry of a matrix-vector product.
 _STEPS_PER_THREAD = 8_000
 _STEPS_PER_PART = 100_000
 _PARTS_PER_THREAD = 16
-# Numba's fallback pool sleeps between jobs, and waking it takes as long as this many steps.
-_WORKQUEUE_STEPS = 1_000_000
 
 _NO_POOL = (0, 0, 0)
-# The workqueue pool aborts if two threads enter it, and the others would oversubscribe the cores.
-_pool_in_use = threading.Lock()
-
-
-class _Pool(NamedTuple):
-    functions: tuple[int, ...]
-    least_work: int
-
-
-@functools.cache
-def _pool() -> _Pool:
-    # Starting the pool sets OpenMP's thread count for the calling thread, which torch reads as its own.
-    starter = threading.Thread(target=numba.get_num_threads)
-    starter.start()
-    starter.join()
-    least_work = _WORKQUEUE_STEPS if numba.threading_layer() == "workqueue" else 0
-    return _Pool(
-        tuple(map(address_of_symbol, ("numba_parallel_for", "get_num_threads", "set_num_threads"))), least_work
-    )
 
 
 class Team:
-    """The threads that a backend may use. `allowed` returns the array library's own limit, if it has one."""
+    """The threads that a backend may use.
 
-    def __init__(self, allowed: Callable[[], int] | None = None) -> None:
+    `allowed` returns the array library's own limit, if it has one. If the shared `library` at that path runs on
+    OpenMP, kernels use its threads, which would otherwise spin beside ours.
+    """
+
+    def __init__(self, allowed: Callable[[], int] | None = None, library: str | None = None) -> None:
         self._allowed = allowed
+        self._openmp = 0 if library is None else openmp_of(library)
 
     def size(self, work: int) -> int:
         if work < 2 * _STEPS_PER_THREAD:
@@ -69,14 +51,9 @@ class Team:
 
     def launch(self, compiled: Callable[..., int], work: int, arguments: tuple[Any, ...], parts: int = 0) -> None:
         """Like `run`, for a kernel that is compiled for exactly these types."""
-        if work >= 2 * _STEPS_PER_THREAD and (threads := self.size(work)) > 1 and _pool_in_use.acquire(False):
-            try:
-                functions, least_work = _pool()
-                threads = threads if work >= least_work else 1
-                parts = parts or threads * min(_PARTS_PER_THREAD, 1 + work // (threads * _STEPS_PER_PART))
-                failed = compiled(functions, threads, parts, arguments)
-            finally:
-                _pool_in_use.release()
+        if work >= 2 * _STEPS_PER_THREAD and (threads := self.size(work)) > 1:
+            parts = parts or threads * min(_PARTS_PER_THREAD, 1 + work // (threads * _STEPS_PER_PART))
+            failed = compiled(shared_pool().entrance(threads, self._openmp), threads, parts, arguments)
         else:
             failed = compiled(_NO_POOL, 1, parts or 1, arguments)
         if failed:
