@@ -7,7 +7,7 @@ BIN := .venv/bin
 demo: .venv/.core
 	$(BIN)/sparsecore bench $(FILE)
 
-# Two processes share the cores, so idle OpenMP threads must sleep and not spin.
+# Two processes share the cores, so torch's idle OpenMP threads must sleep and not spin. Ours ignore the setting.
 test: .venv/.dev
 	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --ignore tests/emulated --ignore tests/hardware
 

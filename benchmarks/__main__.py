@@ -17,7 +17,7 @@ import scipy.sparse
 
 from . import chart, matrices, roofline
 from .problem import DENSE_OPERATIONS, MOST_DENSE_CELLS, OPERATIONS, SAME_WITHOUT_PLANS, Problem
-from .turns import Worker
+from .turns import Worker, warm
 
 PEERS = {"scipy": "SciPy", "torch": "torch", "mkl": "MKL", "graphblas": "GraphBLAS"}
 Times: TypeAlias = dict[str, dict[str, dict[str, float]]]
@@ -103,6 +103,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="also write the times, in seconds, to this file")
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this image")
     args = parser.parse_args()
+    warm(args.dtype)
     with tempfile.TemporaryDirectory() as folder:
         shapes = {}
         for name in args.matrices:

@@ -15,7 +15,7 @@ import scipy.sparse
 
 from . import matrices
 from .problem import DENSE_OPERATIONS, MOST_DENSE_CELLS, OPERATIONS
-from .turns import Worker, checkout_environment
+from .turns import Worker, checkout_environment, warm
 
 _HERE = Path(__file__).parents[1]
 _SMALL_PRODUCTS = """
@@ -50,6 +50,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=4)
     args = parser.parse_args()
     checkouts = [_HERE, args.checkout.resolve()]
+    warm(args.dtype)
 
     ratios: dict[str, list[float]] = {operation: [] for operation in args.operations}
     workers = [Worker("ours", args.dtype, os.cpu_count() or 1, checkout) for checkout in checkouts]

@@ -44,3 +44,8 @@ class Worker:
         self.process.send_signal(signal.SIGSTOP)
         record: dict[str, Any] = json.loads(answer)
         return record
+
+
+def warm(dtype: str) -> None:
+    """Fill the kernel cache. Otherwise some operations would be timed on the plain tier, before they earn a kernel."""
+    subprocess.run([sys.executable, "-m", "sparsecore", "warm", "--dtype", dtype], stdout=sys.stderr, check=True)

@@ -16,6 +16,7 @@ from .._io.files import save
 from . import bench, info
 from .loading import load_matrix
 from .table import format_table
+from .warm import warm
 
 
 def backends() -> int:
@@ -54,6 +55,12 @@ def _parser() -> argparse.ArgumentParser:
         "--backend", action="append", dest="names", metavar="NAME", help="may be repeated (default: all that load)"
     )
     command.set_defaults(run=bench.run)
+
+    command = commands.add_parser("warm", help="compile the common CPU kernels now, and keep them in the cache")
+    command.add_argument(
+        "--dtype", action="append", dest="dtypes", choices=STANDARD_DTYPES, help="may be repeated (default: floats)"
+    )
+    command.set_defaults(run=warm)
 
     reading = _Parser(add_help=False)
     reading.add_argument("--dtype", choices=STANDARD_DTYPES, help="cast the values to this, even if that rounds them")

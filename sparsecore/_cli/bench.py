@@ -20,6 +20,7 @@ from .._validate.sizes import host_memory, require_memory
 from .graphs import power_law_graph
 from .table import format_table
 from .timing import best_time, format_seconds
+from .warm import compiled
 
 _BUDGET = 0.2
 _MOST_STEPS = 200_000_000
@@ -129,7 +130,7 @@ def _row(case: Case, backends: dict[str, AnyBackend], tolerance: float) -> list[
 
 
 def run(file: str | None, names: list[str] | None) -> int:
-    backends = {name: get_backend(name) for name in names or available_backends()}
+    backends = {name: compiled(get_backend(name)) for name in names or available_backends()}
     a = (power_law_graph(10_000, 50_000) if file is None else load(file, dtype="complex128")).to_scipy()
     cases = _cases(a)
     print("Checking and timing. A kernel's first use compiles it, which is cached for later runs.", file=sys.stderr)

@@ -101,12 +101,14 @@ def from_bsr(
     shape = _checked_shape(inputs, shape)
     check_choice(op, "block_order", order, ("C", "F"))
     blocks = inputs.numbers("blocks", blocks)
-    inputs.require_elements("blocks", blocks, 24)
+    inputs.require_elements("blocks", blocks, 4)
     if blocks.ndim < 3 or 0 in blocks.shape[-2:]:
         raise FormatError(f"{op}: blocks needs shape (n, R, C), with R and C at least 1; got {tuple(blocks.shape)}.")
     block = oriented((blocks.shape[-2], blocks.shape[-1]), order == "F")
     if shape[0] % block[0] or shape[1] % block[1]:
         raise FormatError(f"{op}: blocks of {dims(block)} do not tile shape {shape}, which counts elements.")
+    # The pattern is built once for a whole batch.
+    inputs.context.require_memory(op, "the pattern of the blocks", 24 * math.prod(blocks.shape[-3:]), inputs.device)
     plan = inputs.context.eagerly(_block_plan, inputs, indptr, indices, shape, block, order, base)
     if (count := plan.given // math.prod(block)) != blocks.shape[-3]:
         raise FormatError(f"{op}: there are {count} indices, so {count} blocks are needed; got {blocks.shape[-3]}.")

@@ -144,11 +144,8 @@ class Inputs:
             )
         return values
 
-    def require_rows(self, rows: int, arrays: int = 3) -> None:
-        """Raise `SizeError` unless a build fits that holds this many `arrays`, each with an int64 for every row.
-
-        Sorting entries into rows holds three: the counts, the offsets and the lengths.
-        """
+    def require_rows(self, rows: int, arrays: int = 1) -> None:
+        """Raise `SizeError` unless a build fits that holds this many `arrays`, each with an int64 for every row."""
         needed = arrays * 8 * (rows + 1)
         self.context.require_memory(self.op, f"building the indptr of {rows} rows", needed, self.device)
 

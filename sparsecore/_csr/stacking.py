@@ -86,9 +86,9 @@ def _require_room(op: str, blocks: list[Structure], value_bytes: int, down: bool
     """One matrix may be listed any number of times, so the result can be far larger than the inputs."""
     rows, entries = sum(block.shape[0] for block in blocks), sum(block.nnz for block in blocks)
     # What is held at the peak: 64-bit lengths, offsets and columns, and side by side also their sources.
-    entry_bytes = 20 + value_bytes if down else 40 + 2 * value_bytes
+    row_bytes, entry_bytes = (24, 12 + value_bytes) if down else (48, 32 + value_bytes)
     what = f"a result of {entries} entries, from blocks with {rows} rows in all,"
-    blocks[0].context.require_memory(op, what, 24 * rows + entry_bytes * entries, blocks[0].device)
+    blocks[0].context.require_memory(op, what, row_bytes * rows + entry_bytes * entries, blocks[0].device)
     blocks[0].index.require_countable(op, max(rows, entries))
 
 

@@ -992,7 +992,7 @@ class CsrTensor(Generic[B_co]):
         return self._structure, self._values
 
     def _compared(self, symbol: str, other: object) -> Any:
-        number = as_scalar(other)
+        number = as_scalar(other.item() if getattr(other, "shape", None) == () and hasattr(other, "item") else other)
         return NotImplemented if number is None else assemble(comparison.with_number(*self._parts, symbol, number))
 
     def _one_matrix(self, op: str, fix: str = "Select one first, with A.with_values(A.values[i]).") -> Parts:

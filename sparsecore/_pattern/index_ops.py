@@ -22,6 +22,9 @@ class Merge(NamedTuple):
     """The merged entry that each sorted coordinate falls in; None if there were no duplicates."""
 
 
+_MANY_ROWS = 1 << 16
+
+
 class IndexOps:
     """The steps that patterns are built from. They stay on their arguments' device, and write no array.
 
@@ -79,7 +82,12 @@ class IndexOps:
 
     def entry_rows(self, indptr: Array) -> Array:
         """Return the row of each entry."""
-        return self.xp.repeat(self.count_up(indptr.shape[0] - 1, indptr), self.lengths(indptr))
+        rows = indptr.shape[0] - 1
+        if rows > _MANY_ROWS and rows > 4 * (nnz := int(indptr[-1])):
+            # Mostly empty rows: allocate nothing as long as them.
+            entries = self.xp.arange(nnz, dtype=indptr.dtype, device=indptr.device)
+            return self.wide(self.xp.searchsorted(indptr, entries, side="right")) - 1
+        return self.xp.repeat(self.count_up(rows, indptr), self.lengths(indptr))
 
     def row_offsets(self, sorted_rows: Array, count: int) -> Array:
         """Return the indptr of `count` rows, from the row of each entry."""

@@ -5,6 +5,7 @@ from portable_torch import PortableTorch
 from viewed_backend import Viewed
 
 import sparsecore as sc
+from sparsecore_backends import NumpyBackend
 from sparsecore_conformance import ConformanceSuite
 
 
@@ -14,6 +15,11 @@ class TestReference(ConformanceSuite):
 
 class TestNumpy(ConformanceSuite):
     backend = "numpy"
+    fuzz_examples = 5
+
+
+class TestNumpyCompiled(ConformanceSuite):
+    backend = NumpyBackend(tier="compiled")
     fuzz_examples = 15
 
 

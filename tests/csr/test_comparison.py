@@ -34,6 +34,7 @@ def test_a_comparison_with_a_number_is_sparse(backend):
     number = float(dense[dense != 0][0])
     assert (a != 0).to_dense().tolist() == (dense != 0).tolist()
     assert (a == number).to_dense().tolist() == (dense == number).tolist()
+    assert (a == a.backend.from_host(np.array(number), None)) == (a == number)
     with pytest.raises(sc.UnsupportedError, match="would be dense"):
         _ = a == 0
 

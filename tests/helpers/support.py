@@ -78,6 +78,9 @@ def run_python(code, cwd=None, **environment):
 # The cap is set after a first product, so that it counts data and not the compiler or the threads' stacks.
 CAPPED = """
 import re, resource, numpy as np, sparsecore as sc
+from sparsecore_backends import NumpyBackend
+# Small inputs must reach the compiled kernels.
+NumpyBackend.__init__.__defaults__ = ("compiled",)
 T = sc.CsrTensor
 sc.eye(100_000) @ np.ones(100_000)
 used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1])

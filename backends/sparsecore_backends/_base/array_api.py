@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, Literal
 
@@ -57,8 +57,9 @@ class ArrayApiOps(BackendBase[A, CsrHandle]):
     array([3.])
     """
 
-    _kernel_names: Collection[str] = ()
-    """Primitives that some device has a kernel for, though the class may have no method."""
+    def _has_kernel(self, primitive: str) -> bool:
+        """Tell whether some device has a kernel for a primitive that the class has no method for."""
+        return False
 
     @abstractmethod
     def to_host(self, array: A, /) -> NDArray[Any]:
@@ -84,7 +85,7 @@ class ArrayApiOps(BackendBase[A, CsrHandle]):
         if hasattr(self, method):
             if getattr(getattr(self, method), "__func__", None) not in _FRONTS:
                 return None
-        elif method.removeprefix("csr_") not in self._kernel_names:
+        elif not self._has_kernel(method.removeprefix("csr_")):
             return None
         unchecked = self._unchecked.named(method)
 

@@ -2,48 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal
 
-import numpy as np
 from typing_extensions import TypeVar
 
-from sparsecore.toolkit import Array, Device
+from sparsecore.toolkit import Device
 
-from .._kernels.cpu.base import OPTIONAL_KERNELS
-from .._kernels.cpu.kernels import CpuKernels
 from .._kernels.portable.kernels import Kernels
 from .._kernels.portable.numpy_scatter import scatter_reduce
+from .._kernels.tiers import compiled_kernels
 from .optional import OptionalOps
 
 A = TypeVar("A", default=Any)
-
-
-class _ViewingKernels(CpuKernels):
-    """The kernels of one device, with a backend's `to_host` and `from_host` as their border."""
-
-    def __init__(self, backend: CpuOps[Any], device: Device) -> None:
-        super().__init__()
-        self._to_host: Callable[[Array], Array] = backend.to_host
-        self._from_host: Callable[[Array], Array] = lambda array: backend.from_host(array, device)
-        self._astype = backend.xp.astype
-
-    def view(self, array: Array) -> Array:
-        return self._to_host(array)
-
-    def prepare(self, array: Array) -> Array:
-        return super().prepare(array.astype(np.float32) if array.dtype == np.float16 else array)
-
-    def leave(self, result: Array, like: Any) -> Any:
-        return self._astype(self._from_host(result), like.dtype, copy=False)
-
-    def lend(self, indices: Array) -> Array:
-        return self._from_host(indices)
-
-    def share(self, indices: Array) -> Array:
-        # Not every library can keep an array read-only.
-        return self._from_host(np.array(indices))
 
 
 class CpuOps(OptionalOps[A]):
@@ -66,7 +37,8 @@ class CpuOps(OptionalOps[A]):
     3.0
     """
 
-    _kernel_names = OPTIONAL_KERNELS.keys()
+    def _has_kernel(self, primitive: str) -> bool:
+        return compiled_kernels().optional(primitive) is not None
 
     def scatter_reduce(self, values: A, index: A, size: int, op: Literal["sum", "max"], /) -> A:
         like: Any = values
@@ -79,7 +51,10 @@ class CpuOps(OptionalOps[A]):
         return {}
 
     def _kernels_on(self, device: Device) -> Kernels:
+        # This imports Numba, which `numpy` must be able to do without.
+        from .viewing import ViewingKernels
+
         known, name = self._cpu_kernels_by_device, str(device)
         if name not in known:
-            known.setdefault(name, _ViewingKernels(self, device))
+            known.setdefault(name, ViewingKernels(self, device))
         return known[name]

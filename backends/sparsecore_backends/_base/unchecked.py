@@ -24,7 +24,7 @@ class Unchecked:
         self._kernels_on = kernels_on
 
     def named(self, method: str) -> Callable[..., Any]:
-        return getattr(self, method, None) or partial(self.optional, method)
+        return getattr(self, method, None) or partial(self._optional_if_preferred, method)
 
     def csr_indices(self, handle: CsrHandle) -> tuple[Array, Array]:
         return handle.kernels.lend(handle.pattern.indptr), handle.kernels.lend(handle.pattern.indices)
@@ -89,6 +89,12 @@ class Unchecked:
     def take_entries(self, values: Array, index: Array) -> Array:
         kernels = self._kernels_on(values.device)
         return kernels.leave(kernels.take_entries(kernels.view(values), kernels.enter(index)), values)
+
+    def _optional_if_preferred(self, method: str, handle: CsrHandle, *args: Any) -> Array:
+        width = max((arg.shape[1] for arg in args if getattr(arg, "ndim", 0) == 2), default=1)
+        if handle.kernels.prefers_generic(handle.pattern, width):
+            return NotImplemented
+        return self.optional(method, handle, *args)
 
     def optional(self, method: str, handle: CsrHandle, *args: Any) -> Array:
         """Run an optional kernel, whose first argument after the handle is an operand. It may be `NotImplemented`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from sparsecore.toolkit import Array, Shape
 
@@ -53,6 +53,15 @@ class Summand(NamedTuple):
     slots: Array
     values: Array
     factor: complex
+
+
+Product: TypeAlias = Callable[[Array, Array], Array]
+"""A pattern's product with dense operands of one form, as a function of the values and such an operand."""
+
+
+def known_products(pattern: Pattern) -> dict[object, Product]:
+    """A plan: the products that have been chosen for the pattern."""
+    return {}
 
 
 def arrays_in(plan: Any) -> Iterator[Array]:

@@ -10,6 +10,7 @@ import torch
 from sparsecore.toolkit import Array
 
 from .._kernels.cpu.kernels import CpuKernels
+from .._kernels.cpu.runtime.launch import Team
 from .._kernels.cpu.runtime.parts import Buffer
 from .native import require_storage
 
@@ -33,7 +34,7 @@ class TensorKernels(CpuKernels):
     """NumPy has no bfloat16, so its bits travel as int16, a dtype that no index array has."""
 
     def __init__(self) -> None:
-        super().__init__(torch.get_num_threads, torch._C.__file__)
+        super().__init__(Team(torch.get_num_threads, torch._C.__file__))
 
     def view(self, array: Array) -> Buffer:
         return as_numpy(array.detach().resolve_neg().view(torch.int16) if array.dtype == torch.bfloat16 else array)

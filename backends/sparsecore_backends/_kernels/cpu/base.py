@@ -49,11 +49,9 @@ def aligned_empty(rows: int, columns: int, dtype: np.dtype[Any]) -> Buffer:
 
 
 class CpuBase(Kernels):
-    """`allowed_threads` returns the array library's own limit, if it has one."""
-
-    def __init__(self, allowed_threads: Callable[[], int] | None = None) -> None:
+    def __init__(self, team: Team | None = None) -> None:
         super().__init__(np, scatter_reduce, lambda device: host_memory())
-        self.team = Team(allowed_threads)
+        self.team = team or Team()
 
     def optional(self, name: str) -> Callable[..., Array] | None:
         return partial(OPTIONAL_KERNELS[name], self) if name in OPTIONAL_KERNELS else None

@@ -51,6 +51,8 @@ def sort_and_merge(kernels: CpuBase, rows: Buffer, columns: Buffer, shape: Shape
     Returns None if that would take a buffer far longer than the entries.
     """
     count = len(rows)
+    if shape[0] > 16 * count:
+        return None
     dtype = index_dtype(np, shape, count)
     rows, columns = (kernels.prepare(array.astype(dtype, copy=False)) for array in (rows, columns))
     histograms = _histograms(kernels, rows, shape[0], dtype)

@@ -6,17 +6,14 @@ Prefetching and streaming change how numbers travel, and never the order in whic
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from ..pattern import Pattern
+from ..pattern import Pattern, Product, known_products
 from . import sddmm, spmm, spmv
 from .base import CACHE_LINE, CpuBase, aligned_empty
 from .runtime.parts import Buffer
-
-Product: TypeAlias = Callable[[Buffer, Buffer], Buffer]
 
 _PRIVATE_CACHE = 1 << 18
 # An array this large will have left a shared cache by the time that it is read again.
@@ -57,11 +54,6 @@ def _schedule(kernels: CpuBase, pattern: Pattern) -> tuple[Buffer, Buffer]:
         return costs, order
 
     return pattern.plan(row_schedule)
-
-
-def known_products(pattern: Pattern) -> dict[object, Product]:
-    """A plan: the products that have been chosen for the pattern."""
-    return {}
 
 
 def product(

@@ -5,12 +5,13 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sparsecore.toolkit import Shape
 
-from ..pattern import Matrix, Pattern, Summand
+from ..pattern import Matrix, Pattern, Product, Summand
 from . import addition, coordinates, dense_products, movement, sampled_spgemm, spgemm, sums
 from .base import FEW_ENTRIES, CpuBase
 from .runtime.parts import Buffer
@@ -39,6 +40,12 @@ class CpuKernels(CpuBase):
 
     def add(self, output: Pattern, left: Summand, right: Summand) -> Buffer:
         return addition.add(self, output, left, right)
+
+    def plain_add(self, left: Matrix, right: Matrix, alpha: complex, beta: complex) -> Matrix | None:
+        return sums.plain_add(self, left, right, alpha, beta)
+
+    def product(self, pattern: Pattern, dtype: np.dtype[Any], width: tuple[int, ...]) -> Product:
+        return dense_products.product(self, pattern, dtype, width)
 
     def _matmul(self, pattern: Pattern, rhs: Buffer, values: Buffer) -> Buffer:
         if rhs.shape[1] == 1:

@@ -29,6 +29,10 @@ class Kernels(PatternKernels):
         """Return the kernel for a primitive that has a generic one. It takes a pattern, and views of the operands."""
         return None
 
+    def prefers_generic(self, pattern: Pattern, width: int) -> bool:
+        """Tell whether the frontend had better use its generic kernel, on dense operands of this width."""
+        return False
+
     def take_entries(self, values: Array, index: Array) -> Array:
         return self.xp.take(values, index)
 

@@ -9,12 +9,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import _sparsetools, csr_array  # type: ignore[attr-defined]
 
+from sparsecore import FormatError
 from sparsecore.toolkit import Array, host_memory, read_only
 
-from ..pattern import Pattern
-from .kernels import Kernels
+from ..pattern import Pattern, Product, Summand
+from .kernels import Kernels, scaled
 from .numpy_scatter import scatter_reduce
 
 
@@ -31,8 +32,42 @@ class ScipyKernels(Kernels):
         columns = _as_scipy(pattern, np.arange(pattern.nnz, dtype=pattern.indices.dtype)).tocsc()
         return self.pattern(columns.indptr, columns.indices, (pattern.shape[1], pattern.shape[0])), columns.data
 
+    def prepare(self, array: Array) -> Array:
+        """Return an aligned array with a unit stride on its last axis."""
+        fits = array.flags.aligned and (array.strides[-1] == array.itemsize or array.shape[-1] <= 1)
+        return array if fits else array.copy()
+
+    @np.errstate(all="ignore")
+    def add(self, output: Pattern, left: Summand, right: Summand) -> Array:
+        # One term after another, as the compiled kernel adds them.
+        out = np.zeros(output.nnz, left.values.dtype)
+        for side in (left, right):
+            filled = side.pattern.indptr[:-1] < side.pattern.indptr[1:]
+            starts = side.pattern.indptr[:-1][filled]
+            too_low = np.minimum.reduceat(side.slots, starts) < output.indptr[:-1][filled]
+            too_high = np.maximum.reduceat(side.slots, starts) >= output.indptr[1:][filled]
+            if (too_low | too_high).any():
+                raise FormatError("csr_add: the plan's entries are not those that csr_add_prepare made.")
+            np.add.at(out, side.slots, scaled(side.values, side.factor))
+        return out
+
+    def product(self, pattern: Pattern, dtype: np.dtype[Any], width: tuple[int, ...]) -> Product:
+        """Return the product with a matrix of shape `(N, *width)` or a vector."""
+        # These are the loops behind SciPy's `@`. Building a `csr_array` takes longer than a small product.
+        loop = _sparsetools.csr_matvecs if width else _sparsetools.csr_matvec
+        fixed, shape = (*pattern.shape, *width, pattern.indptr, pattern.indices), (pattern.shape[0], *width)
+
+        def multiply(values: Array, rhs: Array) -> Array:
+            out = np.zeros(shape, dtype)
+            loop(*fixed, values, rhs, out)
+            return out
+
+        return multiply
+
     def _matmul(self, pattern: Pattern, rhs: Array, values: Array) -> Array:
-        return _as_scipy(pattern, values) @ rhs
+        if rhs.shape[1] == 1:
+            return self.product(pattern, rhs.dtype, ())(values, rhs[:, 0])[:, None]
+        return self.product(pattern, rhs.dtype, rhs.shape[1:])(values, rhs)
 
     def _product_pattern(self, left: Pattern, right: Pattern) -> tuple[Array, Array]:
         terms = int(np.diff(right.indptr)[left.indices].sum(dtype=np.int64))

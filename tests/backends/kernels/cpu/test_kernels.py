@@ -5,14 +5,21 @@ import tracemalloc
 import numba
 import numpy as np
 import pytest
+import support
 from hypothesis import given
 from hypothesis import strategies as st
-from support import DTYPES, assert_same, matrices, random_data, random_tensor, run_python, summed, whole_numbers
+from support import DTYPES, assert_same, matrices, random_data, run_python, summed, whole_numbers
 
 import sparsecore as sc
+from sparsecore_backends import NumpyBackend
 
+COMPILED = NumpyBackend(tier="compiled")
 sizes, dtypes = st.integers(0, 6), st.sampled_from(DTYPES)
 specials = st.sampled_from([np.nan, np.inf, -np.inf, 0.0])
+
+
+def random_tensor(*args, **options):
+    return support.random_tensor(*args, backend=COMPILED, **options)
 
 
 def agree(operation, *operands):
@@ -21,7 +28,9 @@ def agree(operation, *operands):
 
     arrays = [x.values if isinstance(x, sc.CsrData) else x for x in operands]
     before = [array.copy() for array in arrays]
-    assert_same(run("numpy"), run("reference"))
+    expected = run("reference")
+    assert_same(run(COMPILED), expected)
+    assert_same(run("numpy"), expected)
     for array, copy in zip(arrays, before, strict=True):
         assert_same(array, copy)
 
@@ -145,7 +154,9 @@ def test_a_product_with_more_columns_than_three_levels_of_bitmap():
     right = sc.CsrTensor.from_csr(
         indptr, np.r_[columns - 1, right.indices[1:]], right.values, (len(indptr) - 1, columns)
     )
-    left = sc.CsrTensor.from_csr(left.indptr, np.r_[0, left.indices[1:]], left.values, (3, right.shape[0]))
+    left = sc.CsrTensor.from_csr(
+        left.indptr, np.r_[0, left.indices[1:]], left.values, (3, right.shape[0]), backend=COMPILED
+    )
     assert_same(left @ right, left.to_backend("scipy") @ right.to_backend("scipy"))
 
 
@@ -189,13 +200,13 @@ def test_a_hub_row_is_searched_and_gives_the_same_sums():
 
 
 def test_indices_are_32_bit_until_they_do_not_fit():
-    narrow = sc.CsrTensor.from_csr(np.int64([0, 1]), np.int64([5]), None, (1, 2**31 - 1))
-    wide = sc.CsrTensor.from_csr(np.int32([0, 1]), np.int32([5]), None, (1, 2**31))
+    narrow = sc.CsrTensor.from_csr(np.int64([0, 1]), np.int64([5]), None, (1, 2**31 - 1), backend=COMPILED)
+    wide = sc.CsrTensor.from_csr(np.int32([0, 1]), np.int32([5]), None, (1, 2**31), backend=COMPILED)
     assert (narrow.indices.dtype, wide.indices.dtype) == (np.int32, np.int64)
 
 
 def test_a_very_wide_matrix_reads_only_the_rows_it_needs():
-    a = sc.CsrTensor.from_csr([0, 2], [2**40 - 1, 3], [1.0, 2.0], (1, 2**40))
+    a = sc.CsrTensor.from_csr([0, 2], [2**40 - 1, 3], [1.0, 2.0], (1, 2**40), backend=COMPILED)
     assert (a @ np.broadcast_to(2.0, (2**40, 3))).tolist() == [[6, 6, 6]]
 
 
@@ -214,7 +225,7 @@ def test_results_are_bitwise_equal_at_any_thread_count():
 
 @pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two cores")
 def test_a_second_thread_does_work_that_leaves_the_bits_as_they_were():
-    # Idle threads sleep here, so time on any other thread is work on our kernels.
+    # Each product takes far longer than a helper stays awake, so time on any other thread is work on our kernels.
     script = """
         import hashlib, time, numpy as np, sparsecore as sc
         rng = np.random.default_rng(0)
@@ -228,7 +239,7 @@ def test_a_second_thread_does_work_that_leaves_the_bits_as_they_were():
             total, own = time.process_time() - total, time.thread_time() - own
             print(1 - own / total, *{hashlib.sha256(product).hexdigest() for product in products})
     """
-    alone, shared = map(str.split, run_python(script, OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1").splitlines())
+    alone, shared = map(str.split, run_python(script, OPENBLAS_NUM_THREADS="1").splitlines())
     assert float(alone[0]) < 0.02 < 0.1 < float(shared[0])
     assert alone[1:] == shared[1:] == [alone[1]]
 
@@ -252,8 +263,8 @@ def test_no_temporary_holds_entries_times_width():
 
 def test_results_larger_than_memory_are_refused():
     n = 300_000
-    column = sc.CsrTensor.from_csr(np.arange(n + 1), np.zeros(n, int), None, (n, 1))
-    wide = sc.CsrTensor.from_csr([0, 0], [], None, (1, 2**50))
+    column = sc.CsrTensor.from_csr(np.arange(n + 1), np.zeros(n, int), None, (n, 1), backend=COMPILED)
+    wide = sc.CsrTensor.from_csr([0, 0], [], None, (1, 2**50), backend=COMPILED)
     for operation in (
         lambda: column @ column.T,
         wide.to_dense,
@@ -269,7 +280,7 @@ def test_softmax_and_the_winners_of_max():
     a, x = random_data(rng, (300, 40), 9000, "float32"), whole_numbers(rng, (40, 9), "float32")
     agree(lambda a, x: a.matmul(x, reduce="max"), a, x)
     agree(lambda a, x: a.backend.csr_extreme_entries(*a.into_parts(), x, "min"), a, x)
-    tensors = [sc.CsrTensor.from_data(a, name).softmax() for name in ("numpy", "reference")]
+    tensors = [sc.CsrTensor.from_data(a, name).softmax() for name in (COMPILED, "reference")]
     results = [(t.values, t.backend.csr_softmax_derivative(t.handle, t.values, a.values)) for t in tensors]
     np.testing.assert_allclose(*results, atol=1e-6)
 
@@ -278,14 +289,14 @@ def test_softmax_and_the_winners_of_max():
 def test_coordinates_in_short_and_long_rows_are_sorted_stably(shape):
     rng = np.random.default_rng(0)
     rows, columns = rng.integers(0, shape[0], 9000), rng.choice(rng.integers(0, shape[1], 500), 9000)
-    handle, order, slots = sc.get_backend("numpy").csr_sort_coordinates(rows, columns, shape)
+    handle, order, slots = COMPILED.csr_sort_coordinates(rows, columns, shape)
     cells, expected = np.unique(np.c_[rows, columns][order], axis=0, return_inverse=True)
     assert order.tolist() == np.lexsort((columns, rows)).tolist()
     assert (slots.tolist(), handle.pattern.indices.tolist()) == (expected.tolist(), cells[:, 1].tolist())
 
 
 def test_an_overridden_product_is_not_bypassed():
-    inner = sc.get_backend("numpy")
+    inner = COMPILED
 
     class Wrapper:
         def __getattr__(self, name):

@@ -9,6 +9,9 @@ from typing import Any
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
+
+from ...errors import NotCachedError
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -42,6 +45,17 @@ class _SealedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     """The cache of a function whose name already tells its source and its signature."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, may_compile: bool = True) -> None:
         super().__init__(function)
+        self._may_compile = may_compile
         self._cache_file = _SealedFiles(self.cache_path, self._impl.filename_base, source_stamp=None)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own first imports all its implementations, which takes half a second and serves only the compiler.
+        rtsys.initialize(context)
+        found = self._load_overload(signature, context)
+        if found is None:
+            if not self._may_compile:
+                raise NotCachedError
+            context.refresh()
+        return found

@@ -21,6 +21,7 @@ from numba.core import ccallback, cgutils
 
 from sparsecore import BackendError
 
+from ...errors import NotCachedError
 from .cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -31,7 +32,7 @@ _log = logging.getLogger("sparsecore")
 _WORD, _BYTES = cgutils.intp_t, cgutils.voidptr_t
 
 if numba.config.DISABLE_JIT:
-    raise BackendError("its kernels must be compiled, but NUMBA_DISABLE_JIT is set. Use backend='scipy'.")
+    raise BackendError("The CPU kernels must be compiled, but NUMBA_DISABLE_JIT is set. Use backend='scipy'.")
 
 _compiling = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -132,7 +133,7 @@ def _renamed(function: Any, name: str, namespace: dict[str, Any]) -> FunctionTyp
 
 
 def compile_kernel(
-    body: Callable[..., None], variant: object, arguments: tuple[Any, ...], outputs: int
+    body: Callable[..., None], variant: object, arguments: tuple[Any, ...], outputs: int, may_compile: bool
 ) -> Callable[..., int]:
     """Return `run(pool, threads, parts, arguments)` for arguments of these types. It returns 1 on failure."""
     written = range(len(arguments) - outputs, len(arguments))
@@ -148,7 +149,9 @@ def compile_kernel(
     def build(cached: bool) -> Any:
         dispatcher = numba.njit(entry, **_OPTIONS)
         if cached:
-            dispatcher._cache = KernelCache(entry)
+            dispatcher._cache = KernelCache(entry, may_compile)
+        elif not may_compile:
+            raise NotCachedError
         _in_use.append(dispatcher)
         return dispatcher.compile(signature)
 

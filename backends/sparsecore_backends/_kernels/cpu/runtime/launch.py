@@ -25,10 +25,14 @@ class Team:
     """The threads that a backend may use.
 
     `allowed` returns the array library's own limit, if it has one. If the shared `library` at that path runs on
-    OpenMP, kernels use its threads, which would otherwise spin beside ours.
+    OpenMP, kernels use its threads, which would otherwise spin beside ours. Unless it `may_compile`, running a
+    kernel that is not in the cache raises `NotCachedError`.
     """
 
-    def __init__(self, allowed: Callable[[], int] | None = None, library: str | None = None) -> None:
+    def __init__(
+        self, allowed: Callable[[], int] | None = None, library: str | None = None, may_compile: bool = True
+    ) -> None:
+        self._may_compile = may_compile
         self._allowed = allowed
         self._openmp = 0 if library is None else openmp_of(library)
 
@@ -40,7 +44,7 @@ class Team:
 
     def run(self, kernel: Kernel, work: int, *arguments: Any, parts: int = 0) -> None:
         """Run `kernel(part, parts, *arguments)` for every part. By default `parts` follows the work."""
-        self.launch(kernel.compiled(arguments), work, arguments, parts)
+        self.launch(kernel.compiled(arguments, self._may_compile), work, arguments, parts)
 
     def run_with_buffer(self, kernel: Kernel, costs: ndarray[Any, Any], columns: int, *arguments: Any) -> None:
         """Run a kernel whose parts each clear a buffer of `columns`, in few enough parts to afford that."""
@@ -72,11 +76,12 @@ class Kernel:
         self.body, self._outputs, self._variant = body, outputs, variant
         self._compiled: dict[tuple[Any, ...], Callable[..., int]] = {}
 
-    def compiled(self, arguments: tuple[Any, ...]) -> Callable[..., int]:
+    def compiled(self, arguments: tuple[Any, ...], may_compile: bool = True) -> Callable[..., int]:
         key = tuple([argument.dtype if type(argument) is ndarray else type(argument) for argument in arguments])
         found = self._compiled.get(key)
         if found is None:
-            found = self._compiled[key] = compile_kernel(self.body, self._variant, arguments, self._outputs)
+            found = compile_kernel(self.body, self._variant, arguments, self._outputs, may_compile)
+            self._compiled[key] = found
         return found
 
 

@@ -148,7 +148,11 @@ class Pool:
         size = _POOL_BYTES + _HELPER_BYTES * numba.config.NUMBA_NUM_THREADS
         self._address = _python_api("PyMem_RawCalloc", size, 1)
         self._words = (ctypes.c_int64 * (size // 8)).from_address(self._address)
-        functions = (*_yield_and_clock(), ctypes.pythonapi.PyThread_acquire_lock, ctypes.pythonapi.PyThread_release_lock)
+        functions = (
+            *_yield_and_clock(),
+            ctypes.pythonapi.PyThread_acquire_lock,
+            ctypes.pythonapi.PyThread_release_lock,
+        )
         self._words[_YIELD : _RELEASE + 1] = list(map(_address, functions))
         self._share = compile_c_function(_share)
         self._threads = 1

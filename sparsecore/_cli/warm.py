@@ -1,0 +1,71 @@
+"""`sparsecore warm`: compile the common CPU kernels now, so that no program has to wait for them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._contract.protocol import AnyBackend
+from .._csr.tensor import CsrTensor
+from .._dispatch.registry import get_backend
+
+_SIZE = 5000
+_WIDTHS = (2, 4, 7, 16, 32, 64, 256)
+# A result of this many rows is large enough, at width 64, to be written past the cache by a kernel of its own.
+_TALL = 40_000
+
+
+def compiled(backend: AnyBackend) -> AnyBackend:
+    """Return the backend, or for `numpy` its twin that runs every call on the compiled kernels."""
+    default: Any = get_backend("numpy") if backend.name == "numpy" else None
+    return type(default)(tier="compiled") if backend == default else backend
+
+
+def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
+    backend, rng = compiled(get_backend("numpy")), np.random.default_rng(0)
+
+    def matrix(rows: int = _SIZE) -> CsrTensor[Any]:
+        cells = rng.integers(0, rows, 10 * _SIZE), rng.integers(0, _SIZE, 10 * _SIZE)
+        return CsrTensor.from_coo(*cells, None, (rows, _SIZE), backend=backend, dtype=dtype)
+
+    def dense(*width: int) -> Any:
+        return np.ones((_SIZE, *width), dtype)
+
+    def products(width: int) -> object:
+        a, x = matrix(), dense(width)
+        return a @ x, a @ np.asfortranarray(x), a.sampled_matmul(x, x.T)
+
+    def sums() -> object:
+        a, b = matrix(), matrix()
+        return a + b, a.add_scaled(b, 1.0, 1.0, plan=a.add_prepare(b)), a * b
+
+    def dense_cells() -> object:
+        a = matrix(200)
+        return a.mul_dense(a.to_dense())
+
+    yield "from_coo", lambda: (matrix(), matrix(10))
+    yield "transposition", lambda: matrix().T
+    yield "A @ x", lambda: matrix() @ dense()
+    for width in _WIDTHS:
+        yield f"A @ X and sampled_matmul, {width} columns", partial(products, width)
+    yield "A @ X, large results", lambda: matrix(_TALL) @ dense(64)
+    yield "A + B", sums
+    yield "A @ B", lambda: (a := matrix(), a @ a, a.sampled_sparse_matmul(a, a))
+    yield "softmax", lambda: matrix().softmax()
+    yield "max aggregation", lambda: [matrix(rows).matmul(dense(64), reduce="max") for rows in (_SIZE, _TALL)]
+    yield "to_dense and mul_dense", dense_cells
+
+
+def warm(dtypes: list[str] | None) -> int:
+    """Run each operation once in each dtype, and print the progress."""
+    steps = [(f"{dtype} {name}", step) for dtype in dtypes or ("float32", "float64") for name, step in _steps(dtype)]
+    for number, (name, step) in enumerate(steps, 1):
+        print(f"[{number:2}/{len(steps)}] {name} ... ", end="", flush=True)
+        started = time.perf_counter()
+        step()
+        print(f"{time.perf_counter() - started:.1f} s")
+    return 0
