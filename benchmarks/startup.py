@@ -19,7 +19,7 @@ import time
 start = time.perf_counter()
 import numpy as np, sparsecore as sc
 imported = time.perf_counter()
-sc.CsrTensor.from_dense(np.eye(100)) @ np.ones(100)
+sc.eye(100_000) @ np.ones(100_000)
 print(imported - start, time.perf_counter() - imported)
 """
 
@@ -48,8 +48,8 @@ def main() -> None:
     print("| | time |\n|---|--:|")
     print(f"| `A @ x` at 100x100, 500 entries | {ours * 1e6:.1f} µs, {ours / theirs:.2f} times SciPy's |")
     print(f"| `import sparsecore`, with NumPy | {imported:.2f} s |")
-    print(f"| the first product after that, compiling | {cold:.1f} s; {imported + cold:.1f} s in all |")
-    print(f"| the first product after that, from the cache | {cached:.2f} s; {imported + cached:.2f} s in all |")
+    print(f"| the first large product after that, compiling | {cold:.1f} s; {imported + cold:.1f} s in all |")
+    print(f"| the first large product after that, from the cache | {cached:.2f} s; {imported + cached:.2f} s in all |")
 
 
 if __name__ == "__main__":

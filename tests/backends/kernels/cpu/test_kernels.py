@@ -152,7 +152,7 @@ def test_a_product_with_more_columns_than_three_levels_of_bitmap():
     # With so many rows, the columns are not renumbered first.
     indptr = np.pad(right.indptr, (0, columns // 4), mode="edge")
     right = sc.CsrTensor.from_csr(
-        indptr, np.r_[columns - 1, right.indices[1:]], right.values, (len(indptr) - 1, columns)
+        indptr, np.r_[columns - 1, right.indices[1:]], right.values, (len(indptr) - 1, columns), backend=COMPILED
     )
     left = sc.CsrTensor.from_csr(
         left.indptr, np.r_[0, left.indices[1:]], left.values, (3, right.shape[0]), backend=COMPILED

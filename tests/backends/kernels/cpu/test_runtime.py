@@ -24,10 +24,83 @@ def test_importing_loads_no_heavy_library():
     assert not {"numba", "torch", "cupy", "pytest", "scipy", "sparsecore_backends"} & set(loaded)
 
 
-def test_the_workqueue_pool_is_never_entered_twice():
-    script = "import concurrent.futures as f\nprint({*f.ThreadPoolExecutor(4).map(lambda _: int(big()), range(40))})"
-    big = PRODUCT.replace("product", "big").replace("(10_000, 8)", "(10_000, 64)")
-    assert run_python(big + script, NUMBA_THREADING_LAYER="workqueue") == "{12800000}"
+@pytest.fixture(params=["omp", "workqueue", "tbb"])
+def layer(request):
+    """The environment for each of Numba's threading layers."""
+    pool = {"omp": "omppool", "workqueue": "workqueue", "tbb": "tbbpool"}[request.param]
+    pytest.importorskip(f"numba.np.ufunc.{pool}", exc_type=ImportError)
+    return {"NUMBA_THREADING_LAYER": request.param}
+
+
+@linux
+@two_cores
+def test_threads_interrupts_and_forks_beside_the_users_own_prange(layer):
+    script = """
+import concurrent.futures, os, signal, time, warnings, numba
+@numba.njit(parallel=True, nogil=True)
+def total(x):
+    found = 0.0
+    for at in numba.prange(len(x)):
+        found += x[at]
+    return found
+A, X = sc.eye(20_000), np.ones((20_000, 64))
+total(X[0]), A @ X
+with concurrent.futures.ThreadPoolExecutor(4) as pool:
+    own = pool.submit(lambda: {total(X.ravel()) for _ in range(100)})
+    print(set(pool.map(lambda _: (A @ X).sum(), range(30))) == own.result())
+
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for turn in range(200):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-5 * (1 + turn))
+        while True:
+            A @ X
+    except KeyboardInterrupt:
+        pass
+from sparsecore_backends._kernels.cpu.runtime import pool
+print(pool.shared_pool()._words[pool._OWNED], pool.shared_pool()._words[pool._DOOR], flush=True)
+
+if os.fork() == 0:
+    print((A @ X).sum(), flush=True); os._exit(0)
+os.wait()
+"""
+    assert run_python(PRODUCT + script, **layer).split() == ["True", "0", "0", "1280000.0"]
+
+
+@two_cores
+def test_nothing_but_our_own_threads_is_started_or_set():
+    script = """
+import os, numba
+before = dict(os.environ)
+product()
+print(dict(os.environ) == before, numba.np.ufunc.parallel._is_initialized)
+"""
+    assert run_python(PRODUCT + script) == "True False"
+
+
+@linux
+@two_cores
+def test_idle_helpers_sleep():
+    script = """
+import time
+product(), time.sleep(0.1)
+before = time.process_time()
+time.sleep(0.5)
+print(time.process_time() - before)
+"""
+    assert float(run_python(PRODUCT + script, OPENBLAS_NUM_THREADS="1")) < 0.05
+
+
+@linux
+@two_cores
+def test_torch_lends_its_own_threads():
+    script = """
+        import os, torch, sparsecore as sc
+        a, x = sc.eye(100_000, backend="torch"), torch.ones(100_000, 16) + 1
+        before = len(os.listdir("/proc/self/task")), torch.get_num_threads()
+        print((a @ x).sum().item(), before == (len(os.listdir("/proc/self/task")), torch.get_num_threads()))
+    """
+    assert run_python(script) == "3200000.0 True"
 
 
 @linux
@@ -74,7 +147,15 @@ def test_a_bad_thread_count_is_refused(count, error):
 
 def test_a_second_process_compiles_nothing(tmp_path):
     options = {"NUMBA_CACHE_DIR": os.fspath(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    first, second = (run_python(PRODUCT + "product()", **options) for _ in range(2))
+    script = """
+import logging, sys
+from sparsecore_backends._kernels.cpu.runtime import compile
+compile._LONG_SECONDS = 0
+logging.basicConfig(level="INFO", stream=sys.stdout)
+product()
+"""
+    first, second = (run_python(PRODUCT + script, **options) for _ in range(2))
+    assert "to compile or load narrow_spmm" in first
     assert "data saved" in first
     assert "data loaded" in second
     assert "data saved" not in second
@@ -82,8 +163,9 @@ def test_a_second_process_compiles_nothing(tmp_path):
 
 def test_variants_cached_by_different_processes_stay_apart(tmp_path):
     script = """
-        import numpy as np, sparsecore as sc
-        A = sc.CsrTensor.from_csr([0, 2], [0, 1], [1.0, 2.0], (1, 2))
+        import numpy as np, sparsecore as sc, sparsecore_backends
+        backend = sparsecore_backends.NumpyBackend("compiled")
+        A = sc.CsrTensor.from_csr([0, 2], [0, 1], [1.0, 2.0], (1, 2), backend=backend)
         print(*(A.matmul(np.ones((2, 65)), reduce=op)[0, 0] for op in {}))
     """
     for ops, expected in ((["sum"], "3.0"), (["max", "sum"], "2.0 3.0"), (["min", "sum", "max"], "1.0 3.0 2.0")):

@@ -21,7 +21,7 @@ from .compile import compile_c_function, helper
 from .words import add, call, mask, nanoseconds, read, replace, write
 
 # The pool's record. Helpers poll the first words, so those that only a caller writes have another cache line.
-_DOOR, _WORK, _JOB, _THREADS = range(4)
+_DOOR, _WORK, _JOB, _THREADS, _JOBS_OPENED = range(5)
 _OWNED, _CREDIT, _REST_UNTIL = range(16, 19)
 _YIELD, _CLOCK, _ACQUIRE, _RELEASE = range(32, 36)
 _POOL_BYTES = 8 * 48
@@ -31,10 +31,12 @@ _HELPER_BYTES = 128
 # The door holds the free seats in its upper half, and the helpers who are inside in its lower.
 _SEAT = 1 << 32
 
+_FOREVER = -1
 _POLLS_PER_YIELD = 64
 # Times are in nanoseconds.
 _IDLE_BEFORE_SLEEP = 1_000_000
 _MOST_CREDIT = 10_000_000
+_SLOW_YIELD = 500_000
 _REST_PER_LOSS = 50
 _LONGEST_REST = 250_000_000
 
@@ -62,6 +64,17 @@ def _take_seat(pool: int) -> bool:
     return False
 
 
+@helper
+def _give_way(pool: int, record: int) -> None:
+    """Yield. A helper that misses whole jobs meanwhile shares its core with a busy thread, and leaves it a while."""
+    started, jobs = _now(pool), read(pool, _JOBS_OPENED)
+    call(read(pool, _YIELD), ())
+    away = _now(pool) - started
+    if away > _SLOW_YIELD and read(pool, _JOBS_OPENED) > jobs + 1:
+        microseconds = min(away * _REST_PER_LOSS, _LONGEST_REST) // 1000
+        call(read(pool, _ACQUIRE), (read(record, _LOCK), microseconds, 0))
+
+
 def _serve(record: int) -> None:
     """A helper's whole life."""
     pool = read(record, _POOL)
@@ -72,11 +85,11 @@ def _serve(record: int) -> None:
             add(pool, _DOOR, -1)
             idle_since = _now(pool)
         elif 0 <= _now(pool) - idle_since < _IDLE_BEFORE_SLEEP:
-            call(read(pool, _YIELD), ())
+            _give_way(pool, record)
         else:
             # A job that opens just now goes without this helper.
             write(record, _ASLEEP, 1)
-            call(read(pool, _ACQUIRE), (read(record, _LOCK), 1))
+            call(read(pool, _ACQUIRE), (read(record, _LOCK), _FOREVER, 0))
             _wake_two(pool, read(record, _NUMBER))
             idle_since = _now(pool)
 
@@ -90,6 +103,7 @@ def _work_with_helpers(pool: int, work: int, job: int, threads: int) -> None:
     write(pool, _WORK, work)
     write(pool, _JOB, job)
     write(pool, _THREADS, threads)
+    add(pool, _JOBS_OPENED, 1)
     write(pool, _DOOR, (threads - 1) * _SEAT)
     _wake_two(pool, 0)
     opened = _now(pool)
@@ -150,7 +164,7 @@ class Pool:
         self._words = (ctypes.c_int64 * (size // 8)).from_address(self._address)
         functions = (
             *_yield_and_clock(),
-            ctypes.pythonapi.PyThread_acquire_lock,
+            ctypes.pythonapi.PyThread_acquire_lock_timed,
             ctypes.pythonapi.PyThread_release_lock,
         )
         self._words[_YIELD : _RELEASE + 1] = list(map(_address, functions))

@@ -1,0 +1,94 @@
+"""Which tier runs, and that a result's bits do not tell."""
+
+import os
+import pickle
+
+import numpy as np
+import pytest
+from support import DTYPES, random_data, run_python
+
+import sparsecore as sc
+from sparsecore._cli import main
+from sparsecore_backends import NumpyBackend
+from sparsecore_backends._kernels import tiers
+
+SMALL_SCRIPT = """
+    import sys, numpy as np, sparsecore as sc
+    rng = np.random.default_rng(0)
+    A = sc.CsrTensor.from_coo(*rng.integers(0, 500, (2, 5000)), rng.random(5000), (500, 500))
+    x, X = np.ones(500), np.ones((500, 64))
+    A + A.T, A * A.T, A @ x, A @ X, X.T @ A, A @ A, A.sum(0), A.sum(1), A[x > 0], A[:, x > 0], A.diagonal()
+    A.softmax(), A.sampled_matmul(X, X.T), A.matmul(X, reduce="max"), A.to_dense(), A.tril(), A.to_scipy()
+    print("numba" in sys.modules)
+"""
+EITHER_TIER = {
+    "transpose": lambda a, b: a.T,
+    "coalesce": lambda a, b: a.coalesce(),
+    "sum": lambda a, b: a + b,
+    "difference": lambda a, b: a.coalesce() - b.coalesce(),
+    "scaled sum": lambda a, b: a.add_scaled(b, 0.3, -1.7),
+    "canonical scaled sum": lambda a, b: a.coalesce().add_scaled(b.coalesce(), 0.3, -1.7),
+    "planned sum": lambda a, b: (c := a.coalesce()).add_scaled(c, 0.3, 1.1, plan=c.add_prepare(c)),
+    "dense and back": lambda a, b: b.gather(a.scatter_add()),
+    "product": lambda a, b: a @ b.T,
+    "dense product": lambda a, b: a.transpose_matmul(np.asfortranarray(b.to_dense()[:, :8])),
+    "from_coo": lambda a, b: a.from_coo(*(part[::-1] for part in a.to_coo()), a.shape),
+}
+
+
+def bits(result):
+    if isinstance(result, sc.CsrTensor):
+        return [array.tobytes() for array in (result.indptr, result.indices, result.values)]
+    return result.tobytes()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("entries", [3000, 20_000])
+@pytest.mark.parametrize("operation", EITHER_TIER.values(), ids=EITHER_TIER)
+def test_the_bits_are_the_same_whatever_has_been_earned(operation, entries, dtype, monkeypatch):
+    def run(seconds):
+        monkeypatch.setattr(tiers.TieredKernels, "_account", lambda *_: tiers._Account(seconds, cached=False))
+        rng, operands = np.random.default_rng(0), []
+        for _ in range(2):
+            a = sc.CsrTensor.from_data(random_data(rng, (200, 150), entries, dtype))
+            # Numbers that round, and zeros of both signs.
+            operands.append(a.with_values(a.values * rng.normal(size=a.nnz).astype(dtype)))
+        return bits(operation(*operands))
+
+    assert run(seconds=0) == run(seconds=1000)
+
+
+def test_small_work_never_imports_numba():
+    assert run_python(SMALL_SCRIPT) == "False"
+
+
+def test_a_kernel_is_compiled_when_earned_and_then_used_from_the_first_large_call(tmp_path):
+    script = """
+        import numpy as np, sparsecore as sc
+        from sparsecore_backends._numpy import _TIERED
+        {}
+        A = sc.eye(20_000)
+        A.sum(1)
+    """
+    earned = "_TIERED._account('entry_rows', np.dtype('int32')).seconds = 10"
+    options = {"NUMBA_CACHE_DIR": os.fspath(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    assert run_python(script.format("import numba"), **options) == ""
+    assert "data saved" in run_python(script.format(earned), **options)
+    assert run_python(script.format(""), **options) == ""
+    assert "data loaded" in run_python(script.format("import numba"), **options)
+
+
+def test_the_tier_is_an_option():
+    compiled = NumpyBackend(tier="compiled")
+    assert pickle.loads(pickle.dumps(compiled)) == compiled != NumpyBackend()
+    with pytest.raises(sc.OptionError, match="tier"):
+        NumpyBackend(tier="fast")
+
+
+def test_after_warm_large_work_compiles_nothing(capsys):
+    assert main(["warm", "--dtype", "float64"]) == 0
+    assert "A + B ..." in capsys.readouterr().out
+    script = SMALL_SCRIPT.replace("5000", "50_000").replace("import sys,", "import sys, numba,")
+    output = run_python(script, NUMBA_DEBUG_CACHE="1")
+    assert "data loaded" in output
+    assert "data saved" not in output
