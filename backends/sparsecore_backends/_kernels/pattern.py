@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from numpy.typing import NDArray
+
 from sparsecore.toolkit import Array, Shape
 
 T = TypeVar("T")
@@ -55,7 +57,7 @@ class Summand(NamedTuple):
     factor: complex
 
 
-Product: TypeAlias = Callable[[Array, Array], Array]
+Product: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
 """A pattern's product with dense operands of one form, as a function of the values and such an operand."""
 
 

@@ -146,7 +146,8 @@ class TieredKernels(ScipyKernels):
         entries, dtype = left.pattern.nnz + right.pattern.nnz, left.values.dtype
         if dtype.kind == "c" and not {left.factor, right.factor} <= {1, -1}:
             # NumPy may fuse the steps of a complex product, and so round it in another way.
-            return (compiled_kernels() if _is_large(entries) else super()).add(output, left, right)
+            add = compiled_kernels().add if _is_large(entries) else super().add
+            return add(output, left, right)
         return self._either("add", entries, dtype, output, left, right)
 
     def gather(self, pattern: Pattern, dense: Array) -> Array:
@@ -161,10 +162,14 @@ class TieredKernels(ScipyKernels):
     # By size alone
 
     def product(self, pattern: Pattern, dtype: np.dtype[Any], width: tuple[int, ...]) -> Product:
-        return (compiled_kernels() if _is_large(pattern.nnz, *width) else super()).product(pattern, dtype, width)
+        if _is_large(pattern.nnz, *width):
+            return compiled_kernels().product(pattern, dtype, width)
+        return super().product(pattern, dtype, width)
 
     def _matmul(self, pattern: Pattern, rhs: Array, values: Array) -> Array:
-        return (compiled_kernels() if _is_large(pattern.nnz, rhs.shape[1]) else super())._matmul(pattern, rhs, values)
+        if _is_large(pattern.nnz, rhs.shape[1]):
+            return compiled_kernels()._matmul(pattern, rhs, values)
+        return super()._matmul(pattern, rhs, values)
 
     def _sampled_matmul(self, pattern: Pattern, rhs_t: Array, lhs: Array) -> Array:
         if _is_large(pattern.nnz, lhs.shape[1]):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.sparse import _sparsetools, csr_array  # type: ignore[attr-defined]
+from scipy.sparse import _sparsetools, csr_array
 
 from sparsecore import FormatError
 from sparsecore.toolkit import Array, host_memory, read_only
@@ -54,7 +54,7 @@ class ScipyKernels(Kernels):
     def product(self, pattern: Pattern, dtype: np.dtype[Any], width: tuple[int, ...]) -> Product:
         """Return the product with a matrix of shape `(N, *width)` or a vector."""
         # These are the loops behind SciPy's `@`. Building a `csr_array` takes longer than a small product.
-        loop = _sparsetools.csr_matvecs if width else _sparsetools.csr_matvec
+        loop: Any = _sparsetools.csr_matvecs if width else _sparsetools.csr_matvec
         fixed, shape = (*pattern.shape, *width, pattern.indptr, pattern.indices), (pattern.shape[0], *width)
 
         def multiply(values: Array, rhs: Array) -> Array:

@@ -100,7 +100,7 @@ def test_torch_lends_its_own_threads():
         before = len(os.listdir("/proc/self/task")), torch.get_num_threads()
         print((a @ x).sum().item(), before == (len(os.listdir("/proc/self/task")), torch.get_num_threads()))
     """
-    assert run_python(script) == "3200000.0 True"
+    assert run_python(script, OPENBLAS_NUM_THREADS="1") == "3200000.0 True"
 
 
 @linux

@@ -26,7 +26,7 @@ _OWNED, _CREDIT, _REST_UNTIL = range(16, 19)
 _YIELD, _CLOCK, _ACQUIRE, _RELEASE = range(32, 36)
 _POOL_BYTES = 8 * 48
 # Each helper's record follows it.
-_POOL, _NUMBER, _LOCK, _ASLEEP = range(4)
+_POOL, _NUMBER, _LOCK, _ASLEEP, _LAST_STARVED = range(5)
 _HELPER_BYTES = 128
 # The door holds the free seats in its upper half, and the helpers who are inside in its lower.
 _SEAT = 1 << 32
@@ -66,13 +66,15 @@ def _take_seat(pool: int) -> bool:
 
 @helper
 def _give_way(pool: int, record: int) -> None:
-    """Yield. A helper that misses whole jobs meanwhile shares its core with a busy thread, and leaves it a while."""
+    """Yield. A helper that keeps missing whole jobs meanwhile shares its core with a busy thread, and leaves it."""
     started, jobs = _now(pool), read(pool, _JOBS_OPENED)
     call(read(pool, _YIELD), ())
     away = _now(pool) - started
     if away > _SLOW_YIELD and read(pool, _JOBS_OPENED) > jobs + 1:
-        microseconds = min(away * _REST_PER_LOSS, _LONGEST_REST) // 1000
-        call(read(pool, _ACQUIRE), (read(record, _LOCK), microseconds, 0))
+        if started - read(record, _LAST_STARVED) < 2 * away:
+            microseconds = min(away * _REST_PER_LOSS, _LONGEST_REST) // 1000
+            call(read(pool, _ACQUIRE), (read(record, _LOCK), microseconds, 0))
+        write(record, _LAST_STARVED, _now(pool))
 
 
 def _serve(record: int) -> None:
