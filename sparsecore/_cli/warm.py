@@ -55,9 +55,10 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
     yield "A @ X, large results", lambda: matrix(_TALL) @ dense(64)
     yield "A + B", sums
     yield "A @ B", lambda: (a := matrix(), a @ a, a.sampled_sparse_matmul(a, a))
-    yield "softmax", lambda: matrix().softmax()
-    yield "max aggregation", lambda: [matrix(rows).matmul(dense(64), reduce="max") for rows in (_SIZE, _TALL)]
     yield "to_dense and mul_dense", dense_cells
+    if dtype.startswith("float"):
+        yield "softmax", lambda: matrix().softmax()
+        yield "max aggregation", lambda: [matrix(rows).matmul(dense(64), reduce="max") for rows in (_SIZE, _TALL)]
 
 
 def warm(dtypes: list[str] | None) -> int:

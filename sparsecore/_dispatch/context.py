@@ -83,6 +83,9 @@ class Context(BackendArrays):
             result = own(*arguments)
             if result is not NotImplemented:
                 return result
+            # A backend's kernel reports no overflow or NaN, so what stands in for it must not.
+            with np.errstate(all="ignore"):
+                return primitive.kernel(self, *args)
         return primitive.kernel(self, *args)
 
     def has_kernel(self, primitive: Primitive) -> bool:

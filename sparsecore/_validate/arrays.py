@@ -56,7 +56,7 @@ def resolve_device(op: str, backend: Any, device: Device) -> Device:
 
 def require_one_backend(op: str, first: AnyBackend, second: AnyBackend, fix: str = "") -> None:
     if first is not second and first != second:
-        names = f"{first.name!r} and {second.name!r}"
+        names = f"{first!r} and {second!r}" if first.name == second.name else f"{first.name!r} and {second.name!r}"
         raise BackendError(f"{op}: the operands are on different backends, {names}. {fix}".rstrip())
 
 

@@ -92,3 +92,10 @@ def test_after_warm_large_work_compiles_nothing(capsys):
     output = run_python(script, NUMBA_DEBUG_CACHE="1")
     assert "data loaded" in output
     assert "data saved" not in output
+
+
+def test_the_plain_tier_is_as_silent_as_the_compiled_one():
+    with np.errstate(all="raise"):
+        assert sc.CsrTensor.from_dense([[1.0, -2000.0]]).softmax().values.tolist() == [1, 0]
+        assert np.isnan(sc.CsrTensor.from_dense([[np.inf, 1.0]]).softmax().values).all()
+        assert np.isnan(sc.CsrTensor.from_dense([[np.inf, 2.0]]).matmul(np.zeros((2, 2)), reduce="max")).all()

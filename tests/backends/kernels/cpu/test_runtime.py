@@ -79,6 +79,18 @@ print(dict(os.environ) == before, numba.np.ufunc.parallel._is_initialized)
 
 
 @linux
+def test_a_pool_of_many_threads_keeps_its_size():
+    script = """
+import os, numba
+product()
+os.environ["NUMBA_NUM_THREADS"] = "16"
+numba.config.reload_config()
+print({float(product()) for _ in range(200)}, len(os.listdir("/proc/self/task")))
+"""
+    assert run_python(PRODUCT + script, NUMBA_NUM_THREADS="7", OPENBLAS_NUM_THREADS="1") == "{1600000.0} 7"
+
+
+@linux
 @two_cores
 def test_idle_helpers_sleep():
     script = """

@@ -11,7 +11,7 @@ from numpy import ndarray
 from sparsecore.toolkit import thread_limit
 
 from .compile import compile_kernel
-from .pool import openmp_of, shared_pool
+from .pool import MOST_THREADS, openmp_of, shared_pool
 
 # Work is counted in steps of roughly half a nanosecond: one entry of a matrix-vector product.
 _STEPS_PER_THREAD = 8_000
@@ -39,7 +39,7 @@ class Team:
     def size(self, work: int) -> int:
         if work < 2 * _STEPS_PER_THREAD:
             return 1
-        limit = thread_limit(numba.config.NUMBA_NUM_THREADS, self._allowed() if self._allowed else None)
+        limit = thread_limit(MOST_THREADS, self._allowed() if self._allowed else None)
         return min(limit, work // _STEPS_PER_THREAD)
 
     def run(self, kernel: Kernel, work: int, *arguments: Any, parts: int = 0) -> None:

@@ -20,6 +20,9 @@ import numba
 from .compile import compile_c_function, helper
 from .words import add, call, mask, nanoseconds, read, replace, write
 
+MOST_THREADS: int = numba.config.NUMBA_NUM_THREADS
+"""Read once: Numba reloads its settings whenever it compiles, and the pool cannot grow."""
+
 # The pool's record. Helpers poll the first words, so those that only a caller writes have another cache line.
 _DOOR, _WORK, _JOB, _THREADS, _JOBS_OPENED = range(5)
 _OWNED, _CREDIT, _REST_UNTIL = range(16, 19)
@@ -83,6 +86,7 @@ def _serve(record: int) -> None:
     idle_since = _now(pool)
     while True:
         if _take_seat(pool):
+            _wake_two(pool, read(record, _NUMBER))
             call(read(pool, _WORK), (read(pool, _JOB),))
             add(pool, _DOOR, -1)
             idle_since = _now(pool)
@@ -161,7 +165,7 @@ class Pool:
     """The pool's memory and its helpers. Neither is ever freed: helpers run until the process ends."""
 
     def __init__(self) -> None:
-        size = _POOL_BYTES + _HELPER_BYTES * numba.config.NUMBA_NUM_THREADS
+        size = _POOL_BYTES + _HELPER_BYTES * MOST_THREADS
         self._address = _python_api("PyMem_RawCalloc", size, 1)
         self._words = (ctypes.c_int64 * (size // 8)).from_address(self._address)
         functions = (
