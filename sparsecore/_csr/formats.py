@@ -81,7 +81,7 @@ def _block_plan(inputs: Inputs, indptr: Any, indices: Any, shape: Shape, block: 
     indptr, indices = inputs.indices("indptr", indptr), inputs.indices("indices", indices)
     grid = (shape[0] // height, shape[1] // width)
     check_compressed(inputs.op, xp, indptr, indices, grid, base, ("block rows", "block columns"))
-    inputs.require_rows(shape[0], arrays=6)
+    inputs.require_rows(shape[0], bytes_each=48)
     block_rows = inputs.index.count_up(shape[0], indptr) // height
     lengths = xp.take(inputs.index.lengths(indptr), block_rows)
     rows, blocks = inputs.index.expand_ranges(xp.take(_zero_based(indptr, base), block_rows), lengths)

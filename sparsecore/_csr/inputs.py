@@ -144,9 +144,9 @@ class Inputs:
             )
         return values
 
-    def require_rows(self, rows: int, arrays: int = 1) -> None:
-        """Raise `SizeError` unless a build fits that holds this many `arrays`, each with an int64 for every row."""
-        needed = arrays * 8 * (rows + 1)
+    def require_rows(self, rows: int, bytes_each: int = 12) -> None:
+        """Raise `SizeError` unless a build of this many rows fits. Its offsets may be held in both widths at once."""
+        needed = bytes_each * (rows + 1)
         self.context.require_memory(self.op, f"building the indptr of {rows} rows", needed, self.device)
 
     def finish(self, parts: Parts) -> Parts:

@@ -73,7 +73,7 @@ def _unpack(inputs: Inputs, stored: _Archive) -> NativeArrays[Any]:
         raise ShapeError(f"{op}: expected a 2-D matrix; got shape {sizes}.")
     shape = as_shape(op, sizes)
     if layout == "bsr":
-        inputs.require_rows(shape[0], arrays=6)
+        inputs.require_rows(shape[0], bytes_each=48)
     elif layout != "csr":
         inputs.require_rows(shape[0])
 
