@@ -16,6 +16,7 @@ from .._pattern.structure import Parts, Structure, from_indices
 from .._primitives.movement import remapped
 from .._validate.arrays import is_array
 from .._validate.options import check_choice
+from .._validate.sizes import SMALL_RESULT
 from .inputs import Inputs
 from .reordering import transpose
 
@@ -108,7 +109,8 @@ def from_bsr(
     if shape[0] % block[0] or shape[1] % block[1]:
         raise FormatError(f"{op}: blocks of {dims(block)} do not tile shape {shape}, which counts elements.")
     # The pattern is built once for a whole batch.
-    inputs.context.require_memory(op, "the pattern of the blocks", 24 * math.prod(blocks.shape[-3:]), inputs.device)
+    if (entries := math.prod(blocks.shape[-3:])) > SMALL_RESULT:
+        inputs.context.require_memory(op, "the pattern of the blocks", 24 * entries, inputs.device)
     plan = inputs.context.eagerly(_block_plan, inputs, indptr, indices, shape, block, order, base)
     if (count := plan.given // math.prod(block)) != blocks.shape[-3]:
         raise FormatError(f"{op}: there are {count} indices, so {count} blocks are needed; got {blocks.shape[-3]}.")

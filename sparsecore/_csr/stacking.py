@@ -82,7 +82,7 @@ def _stack_plan(op: str, down: bool, across: bool, *blocks: Structure) -> Remap:
     return Remap(from_indices(context, indptr, xp.take(columns, sources), shape), columns.shape[0], sources)
 
 
-def _require_room(op: str, blocks: list[Structure], value_bytes: int, down: bool) -> None:
+def _require_room(op: str, value_bytes: int, down: bool, *blocks: Structure) -> None:
     """One matrix may be listed any number of times, so the result can be far larger than the inputs."""
     rows, entries = sum(block.shape[0] for block in blocks), sum(block.nnz for block in blocks)
     # What is held at the peak: 64-bit lengths, offsets and columns, and side by side also their sources.
@@ -109,7 +109,8 @@ def _stack(op: str, tensors: Iterable[CsrTensor[B]], down: bool, across: bool) -
                 f"{'columns' if down else 'rows'}; item {at} is {dims(block.shape)}."
             )
     batch = broadcast(op, *[values.shape[:-1] for _, values in parts])
-    _require_room(op, [block for block, _ in parts], math.prod(batch) * context.item_size(parts[0][1]), down)
+    value_bytes = math.prod(batch) * context.item_size(parts[0][1])
+    context.eagerly(_require_room, op, value_bytes, down, *[block for block, _ in parts])
     values = context.promote(op, *[context.xp.broadcast_to(values, (*batch, block.nnz)) for block, values in parts])
     plan = context.eagerly(_stack_plan, op, down, across, *[block for block, _ in parts])
     return assemble(remapped(plan, context.xp.concat(values, axis=-1)))

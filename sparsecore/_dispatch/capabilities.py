@@ -79,6 +79,8 @@ def _protocol_arities() -> dict[str, int]:
 def _binds(function: Callable[..., Any], count: int) -> bool:
     try:
         inspect.signature(function, follow_wrapped=False).bind(*[None] * count)
+        # A decorator may supply further arguments, but the function behind it must take ours.
+        inspect.signature(function).bind_partial(*[None] * count)
     except TypeError:
         return False
     except ValueError:
