@@ -11,8 +11,8 @@ from sparsecore import FormatError
 from ..pattern import Pattern, Summand
 from .base import CpuBase
 from .runtime import simd
-from .runtime.compile import helper
 from .runtime.launch import kernel
+from .runtime.lowering import helper
 from .runtime.parts import Buffer, row_share, rows_within, unsigned
 
 _BLOCK_SLOTS = 2048

@@ -9,8 +9,8 @@ import numpy as np
 from ..pattern import Matrix, Pattern
 from .base import CpuBase
 from .runtime import simd
-from .runtime.compile import helper
 from .runtime.launch import kernel
+from .runtime.lowering import helper
 from .runtime.parts import Buffer, row_share, row_span, running_total, unsigned
 
 # A binary search costs about this many steps of a plain walk.

@@ -16,8 +16,8 @@ from sparsecore.toolkit import index_dtype
 from ..pattern import Pattern
 from .base import CpuBase
 from .runtime import simd
-from .runtime.compile import helper
 from .runtime.launch import kernel
+from .runtime.lowering import helper
 from .runtime.parts import Buffer, row_share, row_span, running_total, unsigned
 
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .runtime import simd
-from .runtime.compile import helper
 from .runtime.launch import Kernel, kernel
+from .runtime.lowering import helper
 from .runtime.parts import Buffer, row_share, row_span, unsigned
 
 

@@ -11,20 +11,19 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import ccallback, cgutils
 
 from sparsecore import BackendError
 
 from ...errors import NotCachedError
 from .cache import KernelCache
-
-F = TypeVar("F", bound=Callable[..., Any])
+from .lowering import intrinsic, lowered
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _LONG_SECONDS = 0.5
@@ -40,16 +39,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
     )
-
-
-def helper(function: F) -> F:
-    """Mark a function that kernels call. It cannot allocate, and so need not count references to its arrays."""
-    return cast("F", numba.njit(function, forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS))
-
-
-def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark a function that returns a signature and the code generator for it."""
-    return cast("Callable[..., Any]", extending.intrinsic(prefer_literal=True)(typer))
 
 
 @functools.cache
@@ -100,9 +89,7 @@ def _emit_pool_call(builder: Any, entrance: Any, threads: Any, worker: Any, job:
 def _fan_out(serial: Any) -> Callable[..., Any]:
     @intrinsic
     def fan_out(_: Any, pool: Any, threads: Any, parts: Any, arguments: Any) -> Any:
-        signature = (types.intp, types.intp, *arguments)
-        serial.compile(signature)
-        body = serial.overloads[signature]
+        body = lowered(serial, (types.intp, types.intp, *arguments), is_helper=False)
 
         def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
             context.add_linking_libs([body.library])
@@ -142,7 +129,7 @@ def compile_kernel(
     # Numba tells closures of one function apart by a counter, which starts again in each process: cached
     # code would link to another variant's symbol. Each variant and signature gets a name of its own.
     name = f"{body.__name__}_{digest}"
-    serial = numba.njit(_renamed(body, f"{name}_part", body.__globals__), no_cpython_wrapper=True, **_OPTIONS)
+    serial = _renamed(body, f"{name}_part", body.__globals__)
     entry = _renamed(_entry, name, {"__name__": __name__, "_fan_out": _fan_out(serial)})
     signature = (types.UniTuple(types.intp, 3), types.intp, types.intp, argument_types)
 

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .compile import helper
+from .lowering import helper
 
 Buffer: TypeAlias = NDArray[Any]
 
 
-def _unsigned(index: Any) -> Any:
-    return np.uintp(index)
-
-
 # Numba emits a negative-index check for every signed subscript, and none for an unsigned one.
-unsigned = helper(_unsigned)
+unsigned: Callable[[Any], Any] = np.uintp
 
 
 @helper

@@ -17,7 +17,8 @@ from typing import Any
 
 import numba
 
-from .compile import compile_c_function, helper
+from .compile import compile_c_function
+from .lowering import helper
 from .words import add, call, mask, nanoseconds, read, replace, write
 
 MOST_THREADS: int = numba.config.NUMBA_NUM_THREADS

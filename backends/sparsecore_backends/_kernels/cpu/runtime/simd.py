@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from .compile import intrinsic
+from .lowering import intrinsic
 
 _I32 = ir.IntType(32)
 _FUSABLE = ["contract"]

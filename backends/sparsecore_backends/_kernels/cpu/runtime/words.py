@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .compile import intrinsic
+from .lowering import intrinsic
 
 _WORD = types.int64
 _LLVM_WORD = ir.IntType(64)
