@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..pattern import Pattern, Product, known_products
-from . import sddmm, spmm, spmv
+from . import bands, sddmm, spmm, spmv
 from .base import CACHE_LINE, CpuBase, aligned_empty
 from .runtime.parts import Buffer
 
@@ -74,8 +74,10 @@ def product(
 def _vector_product(kernels: CpuBase, pattern: Pattern, dtype: np.dtype[Any]) -> Product:
     """Return a function of the values and a contiguous vector."""
     rows = pattern.shape[0]
-    fixed = *_schedule(kernels, pattern), pattern.indptr, pattern.indices
-    compiled = spmv.spmv.compiled((*fixed, *[np.empty(0, dtype)] * 3))
+    banded = bands.find(kernels, pattern)
+    kernel, plan = (spmv.spmv, _schedule(kernels, pattern)) if banded is None else (bands.banded_spmv, banded)
+    fixed = *plan, pattern.indptr, pattern.indices
+    compiled = kernel.compiled((*fixed, *[np.empty(0, dtype)] * 3))
     launch, work = kernels.team.launch, _work(pattern, 0)
 
     def multiply(values: Buffer, x: Buffer) -> Buffer:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import numba
 import pytest
@@ -27,9 +28,13 @@ def test_importing_loads_no_heavy_library():
 @pytest.fixture(params=["omp", "workqueue", "tbb"])
 def layer(request):
     """The environment for each of Numba's threading layers."""
-    pool = {"omp": "omppool", "workqueue": "workqueue", "tbb": "tbbpool"}[request.param]
-    pytest.importorskip(f"numba.np.ufunc.{pool}", exc_type=ImportError)
-    return {"NUMBA_THREADING_LAYER": request.param}
+    if request.param == "omp":
+        pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
+    # pip puts TBB where the loader does not look.
+    libraries = Path(sys.prefix, "lib")
+    if request.param == "tbb" and not any(libraries.glob("libtbb.so*")):
+        pytest.skip("needs the tbb package")
+    return {"NUMBA_THREADING_LAYER": request.param, "LD_LIBRARY_PATH": os.fspath(libraries)}
 
 
 @linux

@@ -115,6 +115,18 @@ def places(_: Any, indices: Any, start: Any, count: Any) -> Any:
 
 
 @intrinsic
+def every(_: Any, start: Any, step: Any, count: Any) -> Any:
+    """Return `count` places that lie `step` apart, for `gather` and `scatter`."""
+    length = _lanes(count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        found = [builder.add(args[0], builder.mul(args[1], cgutils.intp_t(lane))) for lane in range(length)]
+        return cgutils.pack_array(builder, found)
+
+    return types.UniTuple(types.uintp, length)(types.uintp, types.uintp, count), emit
+
+
+@intrinsic
 def gather(_: Any, array: Any, at: Any) -> Any:
     """Return the elements at a tuple of places. Plain loads beat the gather instruction on most CPUs."""
     vector = Vector(array.dtype, at.count)
