@@ -17,7 +17,10 @@ from ._contract.errors import (
 from ._contract.memory_space import MemorySpace
 from ._contract.protocol import Backend, CsrAddition, SparseOps
 from ._csr.assembler import Assembler, spmm
-from ._csr.stacking import block_diag, diag, eye, hstack, vstack
+from ._csr.diagonals import diag, diags, eye
+from ._csr.kronecker import kron
+from ._csr.sampling import random
+from ._csr.stacking import block_diag, bmat, hstack, vstack
 from ._csr.tensor import CsrTensor
 from ._dispatch.checked.backend import checked
 from ._dispatch.registry import available_backends, get_backend, register_backend
@@ -49,13 +52,17 @@ __all__ = [
     "UnsupportedError",
     "available_backends",
     "block_diag",
+    "bmat",
     "checked",
     "diag",
+    "diags",
     "einsum",
     "eye",
     "get_backend",
     "hstack",
+    "kron",
     "load",
+    "random",
     "register_backend",
     "save",
     "set_num_threads",

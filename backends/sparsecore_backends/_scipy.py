@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from numpy.typing import NDArray
+
 from sparsecore.toolkit import Device
 
 from ._base.numpy_arrays import NumpyArrayOps
+from ._base.subsets import SubsetOps
 from ._kernels.portable.scipy import ScipyKernels
 
 _KERNELS = ScipyKernels()
 
 
-class ScipyBackend(NumpyArrayOps):
+class ScipyBackend(NumpyArrayOps, SubsetOps[NDArray[Any]]):
     """NumPy arrays with no compilation step, on one thread.
 
     Examples

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._contract.protocol import AnyBackend
+from .._csr.diagonals import eye
+from .._csr.kronecker import kron
 from .._csr.tensor import CsrTensor
 from .._dispatch.registry import get_backend
 
@@ -43,21 +45,38 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
         a, b = matrix(), matrix()
         return a + b, a.add_scaled(b, 1.0, 1.0, plan=a.add_prepare(b)), a * b
 
+    def selections() -> object:
+        a, some, cells = matrix(), np.arange(0, _SIZE, 2), rng.integers(0, _SIZE, (2, 10 * _SIZE))
+        # A batch, like a tensor with gradients, is selected from by the entries' numbers.
+        both = a, a.with_values(a.values[None])
+        return a[some], a[:, some], a[:, ::-1], a[cells[0], cells[1]], [(b > 0, b.tril(), kron(b, [[1]])) for b in both]
+
+    def reductions() -> object:
+        a = matrix()
+        return a.sum(0), a.sum(1), a.rmatvec(dense()), a.diagonal()
+
+    def softmax() -> object:
+        a = matrix()
+        return a.softmax(), backend.csr_softmax_derivative(a.handle, a.values, a.values)  # type: ignore[attr-defined]
+
     def dense_cells() -> object:
         a = matrix(200)
         return a.mul_dense(a.to_dense())
 
     yield "from_coo", lambda: (matrix(), matrix(10))
     yield "transposition", lambda: matrix().T
-    yield "A @ x", lambda: matrix() @ dense()
+    yield "A @ x", lambda: (matrix() @ dense(), eye(_SIZE, backend=backend, dtype=dtype) @ dense())
     for width in _WIDTHS:
         yield f"A @ X and sampled_matmul, {width} columns", partial(products, width)
     yield "A @ X, large results", lambda: matrix(_TALL) @ dense(64)
     yield "A + B", sums
     yield "A @ B", lambda: (a := matrix(), a @ a, a.sampled_sparse_matmul(a, a))
+    yield "selections", selections
+    yield "sums along an axis, and rmatvec", reductions
     yield "to_dense and mul_dense", dense_cells
     if dtype.startswith("float"):
-        yield "softmax", lambda: matrix().softmax()
+        yield "softmax", softmax
+        yield "max and argmax", lambda: [(matrix().max(1), matrix().argmax(1)), matrix().min(1)]
         yield "max aggregation", lambda: [matrix(rows).matmul(dense(64), reduce="max") for rows in (_SIZE, _TALL)]
 
 

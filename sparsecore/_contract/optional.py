@@ -225,3 +225,33 @@ class Take(Protocol[A]):
 
     def take_entries(self, values: A, index: A, /) -> A:
         """Return `values[index]` for 1-D values and indices that are known to be in range."""
+
+
+class Subsets(Protocol[A, H]):
+    """The work of `A[...]`, `filter` and `A * B`. A method may return `NotImplemented` to get the generic version.
+
+    Indices are int64, 1-D and known to be in range. The first three methods return a handle, and an array with an
+    element for each of its entries: the one of `values` that it came from, or with None that entry's number.
+    """
+
+    def csr_take_rows(self, handle: H, rows: A, values: A | None, /) -> tuple[H, A]:
+        """Select these rows, in this order. They may repeat."""
+
+    def csr_take_columns(self, handle: H, columns: A, values: A | None, /) -> tuple[H, A]:
+        """Keep the entries in order. One in column `c` appears for each `j` with `columns[j] == c`, by rising `j`."""
+
+    def csr_filter(self, handle: H, keep: A, values: A | None, /) -> tuple[H, A]:
+        """Keep the entries that are marked in a boolean array."""
+
+    def csr_intersect(self, left: H, right: H, /) -> tuple[H, A, A]:
+        """Return the cells that two canonical patterns of one shape share, and the entry of each that lies in them."""
+
+    def csr_cells(self, handle: H, values: A, rows: A, columns: A, /) -> A:
+        """Return the sum of the values in each cell `(rows[i], columns[i])`."""
+
+
+class Lines(Protocol[A, H_contra]):
+    """Sums along an axis. The method may return `NotImplemented` to get the generic version."""
+
+    def csr_line_sum(self, handle: H_contra, values: A, axis: int, /) -> A:
+        """Return the sum of each row for `axis` 0, or of each column for 1, totalled in double precision on the CPU."""

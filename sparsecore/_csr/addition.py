@@ -99,11 +99,18 @@ def add_scaled(
     return output, context.call(add, left_values, right_values, union, *entries, alpha, beta)
 
 
+def plus_zero(a: Structure, values: Array, other: object) -> Parts:
+    """Return a copy, so that Python's `sum` can start from its 0. No other number can be added."""
+    if as_scalar(other) != 0:
+        raise refusal(other)
+    return a, a.context.copy(values)
+
+
 def refusal(other: object) -> DTypeError:
     """Say why `other` cannot be added to a sparse matrix."""
     if hasattr(other, "nnz"):
         return DTypeError(f"Only a CsrTensor can be added to one; got {type_name(other)}. Convert it with from_scipy.")
     return DTypeError(
-        f"Adding {type_name(other)} to a CsrTensor would make it dense. Use A.scatter_add() + x for "
+        f"Adding {type_name(other)} to a CsrTensor would make it dense. Use A.toarray() + x for "
         "that, or A.with_values(A.values + x) to change the stored entries alone."
     )

@@ -10,26 +10,37 @@ import numpy as np
 from .._contract.aliases import Array, Device, DType, Operation
 from .._contract.errors import DTypeError, ShapeError
 from .._contract.pickling import by_public_name
-from .._pattern.plans import coordinates
+from .._pattern.plans import coordinates, places_in_transpose
+from .._pattern.remap import Remap
 from .._primitives.movement import remapped
 from .._validate.arrays import is_array
 from .._validate.options import check_choice
-from . import formats, products, reductions
+from . import formats, products, totals
 from .inputs import Inputs
 from .tensor import B_co, CsrTensor, assemble
 from .transfer import describe_backend
 
 
+def _slots(plan: Remap, transposed: bool) -> Array:
+    a, given, order, slots = plan
+    in_sorted_order = a.index.count_up(given, order) if slots is None else a.index.wide(slots)
+    entries = a.context.backend.scatter_reduce(in_sorted_order, order, given, "sum")
+    return a.index.wide(a.context.xp.take(a.cached(places_in_transpose), entries)) if transposed else entries
+
+
 class Assembler(Generic[B_co]):
     """`from_coo` with the sorting done once, for matrices that are rebuilt on the same coordinates.
 
-    The keywords are those of the `CsrTensor` constructors. Every result shares one pattern and its plans.
+    With `sum_duplicates=False`, repeats stay apart. The keywords are those of the `CsrTensor` constructors. Every
+    result shares one pattern and its plans.
 
     Examples
     --------
     >>> assembler = sc.Assembler([0, 1, 0], [0, 1, 0], (2, 2))
     >>> assembler.assemble([1.0, 2.0, 3.0]).values
     array([4., 2.])
+    >>> assembler.slots
+    array([0, 1, 0])
     """
 
     def __init__(
@@ -37,6 +48,7 @@ class Assembler(Generic[B_co]):
         rows: Any,
         cols: Any,
         shape: Sequence[int],
+        sum_duplicates: bool = True,
         *,
         backend: B_co | str | None = None,
         device: Device = None,
@@ -45,7 +57,13 @@ class Assembler(Generic[B_co]):
         index_base: int = 0,
     ) -> None:
         self._inputs = Inputs("Assembler", backend, device, dtype, operation, rows, cols)
-        self._plan = formats.coordinate_plan(self._inputs, rows, cols, shape, index_base, True)
+        self._plan = formats.coordinate_plan(self._inputs, rows, cols, shape, index_base, sum_duplicates)
+        self._sum_duplicates = bool(sum_duplicates)
+
+    @property
+    def slots(self) -> Any:
+        """The entry of the result that each coordinate goes to, so that features of edges can follow their edges."""
+        return self._plan.structure.context.eagerly(_slots, self._plan, self._inputs.operation != "none")
 
     def assemble(self, values: Any) -> CsrTensor[B_co]:
         """Return the matrix with one of `values` added at each coordinate, in their original order."""
@@ -60,17 +78,16 @@ class Assembler(Generic[B_co]):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        structure, given, order, slots = self._plan
-        inputs, to_host = self._inputs, structure.context.backend.to_host
-        # The entry that each coordinate went to.
-        entries = np.empty(given, np.intp)
-        entries[to_host(order)] = np.arange(given) if slots is None else to_host(slots)
+        structure, inputs = self._plan.structure, self._inputs
+        to_host = structure.context.backend.to_host
+        entries = to_host(structure.context.eagerly(_slots, self._plan, False))
         rows, cols = (to_host(index)[entries] for index in coordinates(structure))
         dtype = None if inputs.dtype is None else structure.context.names[inputs.dtype]
         options = {
             **describe_backend(inputs.context.backend, structure.device),
             "dtype": dtype,
             "operation": inputs.operation,
+            "sum_duplicates": self._sum_duplicates,
         }
         return by_public_name("sparsecore:Assembler", rows, cols, structure.shape, **options)
 
@@ -121,4 +138,4 @@ def spmm(
     inputs.dtype = mat.dtype if mat.dtype in inputs.context.dtypes.values() else None
     parts = formats.from_coo(inputs, rows, cols, vals, size)
     product = products.matmul(op, *parts, mat, False)
-    return (product, reductions.total(*parts, -1)[..., None]) if return_num_nonzero else product
+    return (product, totals.total(*parts, -1)[..., None]) if return_num_nonzero else product

@@ -1,35 +1,39 @@
-"""Comparisons. They mean what they mean on the dense matrix, and so read the values."""
+"""Comparisons, with zero too. They mean what they mean on the dense matrix, and so read the values."""
 
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
+from typing import Any
 
 from .._contract.aliases import Array
-from .._contract.errors import UnsupportedError
-from .._pattern.plans import has_pattern_of
-from .._pattern.remap import Remap, kept
+from .._contract.errors import DTypeError, UnsupportedError
+from .._pattern.plans import coordinates, has_pattern_of
 from .._pattern.structure import Parts, Structure
-from .._primitives.movement import remapped
+from .._validate.values import as_scalar
 from .reordering import coalesce
+from .subsets import selected, take_where_any
 
-_OPERATORS = {"==": operator.eq, "!=": operator.ne}
-
-
-def _where_any(a: Structure, holds: Array) -> Remap:
-    """Keep the entries at which a condition holds for any matrix of a batch."""
-    leading = tuple(range(holds.ndim - 1))
-    return kept(a, a.context.xp.any(holds, axis=leading) if leading else holds)
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
 def _same_entries(left: Structure, left_values: Array, right: Structure, right_values: Array) -> bool:
     """Both are canonical."""
     xp = left.context.xp
     if left is not right:
-        first, second = _where_any(left, left_values != 0), _where_any(right, right_values != 0)
+        first, second = take_where_any(left, None, left_values != 0), take_where_any(right, None, right_values != 0)
         if not has_pattern_of(first.structure, second.structure.handle):
             return False
-        left_values = xp.take(left_values, first.sources, axis=-1)
-        right_values = xp.take(right_values, second.sources, axis=-1)
+        left_values = xp.take(left_values, first.moved, axis=-1)
+        right_values = xp.take(right_values, second.moved, axis=-1)
     return bool(xp.all(left_values == right_values))
 
 
@@ -45,15 +49,54 @@ def same_matrix(left: Structure, left_values: Array, right: Structure, right_val
     return left.context.eagerly(_same_entries, left, left_values, right, right_values)
 
 
+def as_number(other: Any) -> complex | None:
+    """Return a number, or a 0-D array's, as Python's; else None."""
+    return as_scalar(other.item() if getattr(other, "shape", None) == () and hasattr(other, "item") else other)
+
+
+def order_refusal(symbol: str) -> DTypeError:
+    return DTypeError(f"A {symbol} x takes a number. To compare two sparse matrices, use (A - B) {symbol} 0.")
+
+
 def with_number(a: Structure, values: Array, symbol: str, number: complex) -> Parts:
-    compare, context = _OPERATORS[symbol], a.context
-    if compare(0, number):
-        opposite = "!=" if symbol == "==" else "=="
+    op, compare, context, xp = f"A {symbol} x", _OPERATORS[symbol], a.context, a.context.xp
+    (empty,) = context.promote(op, values[..., :0], complex_=isinstance(number, complex))
+    if symbol not in ("==", "!="):
+        context.require_real(op, empty)
+    # The number may round to zero in the values' dtype, so a zero of that dtype decides.
+    if context.eagerly(_holds_for_zero, a, symbol, context.names[empty.dtype], number):
         raise UnsupportedError(
             f"A {symbol} {number} holds for every absent entry, so the result would be dense. "
-            f"Use A {opposite} {number}, or compare A.values."
+            f"Use A {_OPPOSITES[symbol]} {number}, or compare A.values."
         )
     a, values = coalesce(a, values)
-    (promoted,) = context.promote(f"A {symbol} x", values, complex_=isinstance(number, complex))
-    holds = compare(promoted, number)
-    return remapped(context.eagerly(_where_any, a, holds), context.xp.astype(holds, values.dtype))
+    holds = compare(xp.astype(values, empty.dtype, copy=False), number)
+    if holds.ndim > 1:
+        return selected(take_where_any, a, xp.astype(holds, values.dtype), holds)
+    result = context.eagerly(_where, a, holds)
+    return result, xp.ones(result.nnz, dtype=values.dtype, device=a.device)
+
+
+def _where(a: Structure, holds: Array) -> Structure:
+    return a if bool(a.context.xp.all(holds)) else take_where_any(a, None, holds).structure
+
+
+def _holds_for_zero(a: Structure, symbol: str, dtype: str, number: complex) -> bool:
+    zero = a.context.xp.zeros((), dtype=a.context.dtypes[dtype], device=a.device)
+    return bool(_OPERATORS[symbol](zero, number))
+
+
+def without_zeros(a: Structure, values: Array) -> Parts:
+    a, values = coalesce(a, values)
+    return selected(take_where_any, a, values, values != 0)
+
+
+def _nonzero(a: Structure, marks: Array) -> tuple[Array, ...]:
+    xp = a.context.xp
+    *leading, entries = xp.nonzero(marks)
+    return (*leading, *(a.index.wide(xp.take(index, entries)) for index in coordinates(a)))
+
+
+def nonzero(a: Structure, values: Array) -> tuple[Array, ...]:
+    a, values = coalesce(a, values)
+    return a.context.eagerly(_nonzero, a, values != 0)

@@ -10,7 +10,6 @@ from .._contract.shapes import broadcast, dims
 from .._pattern.plans import coordinates, places_in_transpose
 from .._pattern.structure import Parts, Structure
 from .._primitives import dense as primitives
-from .._primitives.casts import conjugate
 from .._primitives.lines import spread
 from .._primitives.movement import take_entries
 from .._validate.operands import check_same_shape
@@ -96,8 +95,8 @@ def mul_nnz(a: Structure, values: Array, factors: Array, layout: str | None) -> 
 
 
 def conj(a: Structure, values: Array) -> Parts:
-    return a, conjugate(a.context, values)
+    return a, a.context.xp.conj(values) if a.context.is_complex(values) else values
 
 
-def astype(a: Structure, values: Array, dtype: object) -> Parts:
-    return a, cast_values("astype", a.context.xp, values, a.context.resolve_dtype("astype", dtype))
+def astype(a: Structure, values: Array, dtype: object, op: str = "astype") -> Parts:
+    return a, cast_values(op, a.context.xp, values, a.context.resolve_dtype(op, dtype))

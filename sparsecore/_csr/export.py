@@ -47,6 +47,11 @@ def scatter_add(a: Structure, values: Array) -> Array:
     return a.context.call(primitives.scatter_add, values, a)
 
 
+def toarray(a: Structure, values: Array, order: str) -> Array:
+    check_choice("toarray", "order", order, ("C", "F"))
+    return scatter_add(a, values) if order == "C" else scatter_add(*transpose(a, values)).mT
+
+
 def describe(a: Structure, values: Array) -> str:
     shape = dims((*values.shape[:-1], *a.shape))
     entries = "1 entry" if a.nnz == 1 else f"{a.nnz} entries"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ from .._contract.errors import DTypeError, SparseIndexError
 from .._contract.indices import first_true, host_array
 from .._pattern.structure import Structure
 from .._validate.arrays import is_array, type_name
+from .._validate.sizes import SMALL_RESULT
 from .inputs import Inputs
 
 Subscript: TypeAlias = int | range | Array
@@ -25,6 +27,8 @@ def _outside(index: int, size: int, axis: str) -> SparseIndexError:
 
 def _as_array(a: Structure, key: Any) -> Array:
     """Return the backend's own array, or anything that NumPy takes as an index array, as the backend's."""
+    if type(key) is a.context.array_type and key.device == a.device and math.prod(key.shape) <= SMALL_RESULT:
+        return key
     inputs, given = Inputs.beside("A[...]", a), type_name(key)
     try:
         if not isinstance(key, a.context.array_type):
@@ -50,12 +54,18 @@ def _positions(a: Structure, index: Array, size: int, axis: str) -> Array:
     if 0 not in index.shape and not is_integer(xp, index):
         raise SparseIndexError(f"An index array must hold integers or booleans; got dtype {index.dtype}.")
     unsigned = xp.isdtype(index.dtype, "unsigned integer")
-    index = a.index.wide(index)
-    outside = (index < (0 if unsigned else -size)) | (index >= size)
-    if bool(xp.any(outside)):
+    # A copy: kernels read it unchecked, now and for the gradient.
+    index = xp.astype(index, xp.int64, copy=True)
+    if 0 in index.shape:
+        return index
+    lowest, least_allowed = int(xp.min(index)), 0 if unsigned else -size
+    if lowest < least_allowed or int(xp.max(index)) >= size:
+        outside = (index < least_allowed) | (index >= size)
         first = int(xp.reshape(index, (-1,))[first_true(xp, xp.reshape(outside, (-1,)))])
         raise _outside(first % 2**64 if unsigned else first, size, axis)
-    return int(index) % size if index.ndim == 0 else index % max(size, 1)
+    if index.ndim == 0:
+        return lowest % size
+    return index % size if lowest < 0 else index
 
 
 def _subscript(a: Structure, key: Any, size: int, axis: str) -> Subscript:
@@ -64,12 +74,21 @@ def _subscript(a: Structure, key: Any, size: int, axis: str) -> Subscript:
             return range(size)[key]
         except (TypeError, ValueError) as error:
             raise SparseIndexError(f"Bad slice of the {axis}: {error}.") from None
-    if hasattr(key, "__index__") and not is_array(key) and not isinstance(key, bool | np.bool):
+    if type(key) is int or (hasattr(key, "__index__") and not is_array(key) and not isinstance(key, bool | np.bool)):
         position = operator.index(key)
         if not -size <= position < size:
             raise _outside(position, size, axis)
         return position % size
     return _positions(a, _as_array(a, key), size, axis)
+
+
+def _filled_out(keys: list[Any]) -> list[Any]:
+    """Put whole slices in the place of an ellipsis, or at the end."""
+    gap = next((at for at, part in enumerate(keys) if part is Ellipsis), len(keys))
+    before, after = keys[:gap], keys[gap + 1 :]
+    if (count := len(before) + len(after)) > 2:
+        raise SparseIndexError(f"A matrix takes at most 2 indices; got {count}.")
+    return [*before, *[slice(None)] * (2 - count), *after]
 
 
 def parse(a: Structure, key: Any) -> tuple[Subscript, Subscript]:
@@ -80,9 +99,6 @@ def parse(a: Structure, key: Any) -> tuple[Subscript, Subscript]:
         if mask.dtype == a.context.xp.bool and tuple(mask.shape) == a.shape:
             rows, columns = a.context.xp.nonzero(mask)
             return rows, columns
-    gap = next((at for at, part in enumerate(keys) if part is Ellipsis), len(keys))
-    del keys[gap : gap + 1]
-    if len(keys) > 2:
-        raise SparseIndexError(f"A matrix takes at most 2 indices; got {len(keys)}.")
-    keys[gap:gap] = [slice(None)] * (2 - len(keys))
+    if len(keys) != 2 or keys[0] is Ellipsis or keys[1] is Ellipsis:
+        keys = _filled_out(keys)
     return _subscript(a, keys[0], a.shape[0], "rows"), _subscript(a, keys[1], a.shape[1], "columns")

@@ -23,10 +23,15 @@ def _grown(a: Structure, shape: Shape) -> Structure:
 
 
 def _intersection(left: Structure, right: Structure) -> tuple[Remap, Remap]:
-    """Read the shared cells of canonical patterns off the backend's merge of their rows."""
+    """Find the cells that canonical patterns share."""
     backend, xp = left.context.backend, left.context.xp
     shape = max(left.shape[0], right.shape[0]), max(left.shape[1], right.shape[1])
     left, right = _grown(left, shape), _grown(right, shape)
+    intersect = left.context.capabilities.kernels.csr_intersect
+    if intersect is not None and (found := intersect(left.handle, right.handle)) is not NotImplemented:
+        shared = left.sibling(found[0])
+        return Remap(shared, left.nnz, found[1]), Remap(shared, right.nnz, found[2])
+    # Read them off the backend's merge of the rows.
     plan = backend.csr_add_prepare(left.handle, right.handle)
     numbers = left.index.count_up(right.nnz, plan.right_entries) + 1
     in_union = backend.scatter_reduce(numbers, plan.right_entries, backend.csr_nnz(plan.output), "sum")
@@ -45,5 +50,7 @@ def mul_sparse(left: Structure, left_values: Array, right: Structure, right_valu
     left_values, right_values = context.promote(op, left_values, right_values)
     left, left_values = coalesce(left, left_values)
     right, right_values = coalesce(right, right_values)
+    if left is right:
+        return left, left_values * right_values
     from_left, from_right = context.eagerly(_intersection, left, right)
     return from_left.structure, remapped(from_left, left_values)[1] * remapped(from_right, right_values)[1]

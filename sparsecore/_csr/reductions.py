@@ -2,47 +2,29 @@
 
 from __future__ import annotations
 
-import operator
-
 from .._contract.aliases import Array
-from .._contract.errors import DTypeError, ShapeError, UnsupportedError
+from .._contract.errors import UnsupportedError
 from .._pattern.plans import index_arrays
 from .._pattern.structure import Parts, Structure, from_indices
 from .._primitives.casts import widened
-from .._primitives.dense import scatter_add
 from .._primitives.extremes import extreme_matmul
 from .._primitives.lines import line_sum, per_entry
 from .._primitives.products import matmul
 from .._primitives.softmax import softmax as softmax_primitive
 from .._validate.options import check_choice
 from . import products
+from .axes import from_the_end
 from .reordering import transpose
+from .totals import total
 
 _REDUCTIONS = ("sum", "mean", "min", "max")
 
 
-def _from_the_end(op: str, axis: int, values: Array) -> int:
-    """Return an axis as a negative number: -1 runs along a row, and -2 down a column."""
-    ndim: int = values.ndim + 1
-    try:
-        axis = operator.index(axis)
-    except TypeError:
-        raise DTypeError(f"{op}: axis must be an integer; got {axis!r}.") from None
-    if not -ndim <= axis < ndim:
-        raise ShapeError(f"{op}: A has {ndim} axes, so axis must be from {-ndim} to {ndim - 1}; got {axis}.")
-    return axis % ndim - ndim
-
-
 def _lines(op: str, axis: int, values: Array) -> int:
     """Return 0 if there is one result for each row, and 1 if for each column."""
-    if (from_the_end := _from_the_end(op, axis, values)) < -2:
+    if (negative := from_the_end(op, axis, values)) < -2:
         raise UnsupportedError(f"{op}: axis {axis} is a leading axis. Use -1 or -2, or work on A.values.")
-    return -1 - from_the_end
-
-
-def _require_real(op: str, a: Structure, values: Array) -> None:
-    if a.context.names[values.dtype].startswith("complex"):
-        raise DTypeError(f"{op} needs real numbers, which have an order; got {values.dtype}.")
+    return -1 - negative
 
 
 def aggregate(a: Structure, values: Array, rhs: Array, how: str) -> Array:
@@ -57,18 +39,9 @@ def aggregate(a: Structure, values: Array, rhs: Array, how: str) -> Array:
         sums = context.call(matmul, widened(context, values), widened(context, matrix), a, False)
         result = context.xp.astype(context.call(per_entry, sums, a, 0), values.dtype, copy=False)
     else:
-        _require_real(f"matmul: reduce={how!r}", a, values)
+        a.context.require_real(f"matmul: reduce={how!r}", values)
         result = context.call(extreme_matmul, values, matrix, a, how == "max")
     return result[..., 0] if rhs.ndim == 1 else result
-
-
-def total(a: Structure, values: Array, axis: int | None) -> Array:
-    context = a.context
-    if axis is None:
-        return context.xp.sum(values, dtype=values.dtype)
-    if (axis := _from_the_end("sum", axis, values)) < -2:
-        return context.call(scatter_add, context.xp.sum(values, axis=axis + 1, dtype=values.dtype), a)
-    return context.call(line_sum, values, a, -1 - axis)
 
 
 def _in_one_column(a: Structure) -> Structure:
@@ -76,24 +49,28 @@ def _in_one_column(a: Structure) -> Structure:
     return from_indices(a.context, indptr, a.context.xp.zeros_like(indices), (a.shape[0], 1))
 
 
+def as_one_column(a: Structure, values: Array) -> tuple[Array, Array, Structure]:
+    """Return the arguments with which an aggregation's products are the values themselves."""
+    return values, a.context.xp.ones((1, 1), dtype=values.dtype, device=a.device), a.cached(_in_one_column)
+
+
 def reduce(a: Structure, values: Array, how: str, axis: int) -> Array:
     check_choice("reduce", "op", how, _REDUCTIONS)
     context, xp = a.context, a.context.xp
     if how == "sum":
-        return total(a, values, _from_the_end("reduce", axis, values))
+        return total(a, values, from_the_end("reduce", axis, values))
     lines = _lines("reduce", axis, values)
     if how == "mean":
         sums = context.call(line_sum, widened(context, values), a, lines)
         means = context.call(per_entry, sums[..., None], a, lines)
         return xp.astype(means[..., 0], values.dtype, copy=False)
-    _require_real(f"reduce: {how}", a, values)
+    a.context.require_real(f"reduce: {how}", values)
     if lines:
         # Transposition is stable, so a tie still goes to the entry stored first.
         a, values = transpose(a, values)
-    one = xp.ones((1, 1), dtype=values.dtype, device=a.device)
-    return context.call(extreme_matmul, values, one, a.cached(_in_one_column), how == "max")[..., 0]
+    return context.call(extreme_matmul, *as_one_column(a, values), how == "max")[..., 0]
 
 
 def softmax(a: Structure, values: Array, axis: int) -> Parts:
-    _require_real("softmax", a, values)
+    a.context.require_real("softmax", values)
     return a, a.context.call(softmax_primitive, values, a, _lines("softmax", axis, values))

@@ -1,119 +1,101 @@
-"""Matrices made of a diagonal, or of other matrices."""
+"""Matrices made of other matrices, laid out on a grid."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeAlias
 
-from .._contract.aliases import Array, Device, DType, Operation
+import numpy as np
+
+from .._contract.aliases import Array, Device, DType, Operation, Shape
+from .._contract.dtypes import index_dtype
 from .._contract.errors import DTypeError, ShapeError
 from .._contract.shapes import as_shape, broadcast, dims
-from .._pattern.plans import index_arrays, row_counts
-from .._pattern.remap import Remap
-from .._pattern.structure import Structure, from_indices
-from .._primitives.movement import remapped
-from .inputs import Inputs
+from .._pattern.plans import index_arrays
+from .._pattern.structure import Parts, Structure, from_indices
+from .._validate.arrays import type_name
+from .._validate.options import check_format
+from .blocks import as_blocks
+from .subsets import Subset, selected, take_rows
 from .tensor import B, CsrTensor, assemble, parts_of
 
-
-def _diagonal_structure(inputs: Inputs, size: int) -> Structure:
-    inputs.context.require_memory(inputs.op, f"a diagonal of {size} entries", 24 * size, inputs.device)
-    offsets = inputs.xp.arange(size + 1, dtype=inputs.xp.int64, device=inputs.device)
-    return from_indices(inputs.context, offsets, offsets[:-1], (size, size))
+Bands: TypeAlias = tuple[tuple[int, int], ...]
+"""For each row of the grid: its height, and how many blocks it has."""
 
 
-def eye(
-    n: int, *, backend: B | str | None = None, device: Device = None, dtype: DType = None, operation: Operation = "none"
-) -> CsrTensor[B]:
-    """Return the `n` by `n` identity. The keywords are those of the `CsrTensor` constructors.
+def _one_below_another(width: int, lefts: tuple[int, ...], *blocks: Structure) -> Structure:
+    """Give each block rows of its own, with its columns moved to where it starts."""
+    xp = blocks[0].context.xp
+    shape = sum(block.shape[0] for block in blocks), width
+    starts = list(accumulate((block.nnz for block in blocks), initial=0))
+    dtype = index_dtype(xp, shape, starts[-1])
 
-    Examples
-    --------
-    >>> sc.eye(2, dtype="float32")
-    <CsrTensor 2x2, 2 entries, float32, numpy on cpu>
-    """
-    inputs = Inputs("eye", backend, device, dtype, operation)
-    n = as_shape("eye", (n, n))[0]
-    return assemble((inputs.context.eagerly(_diagonal_structure, inputs, n), inputs.values(None, n)))
+    def moved(array: Array, shift: int) -> Array:
+        array = xp.astype(array, dtype, copy=False)
+        return array + shift if shift else array
 
-
-def diag(
-    v: Any, *, backend: B | str | None = None, device: Device = None, dtype: DType = None, operation: Operation = "none"
-) -> CsrTensor[B]:
-    """Return the square matrix with `v` on its diagonal. Zeros are stored, and leading axes make a batch.
-
-    Examples
-    --------
-    >>> sc.diag([1.0, 0.0]).nnz
-    2
-    """
-    inputs = Inputs("diag", backend, device, dtype, operation, v)
-    values = inputs.numbers("v", v)
-    if values.ndim == 0:
-        raise ShapeError("diag: v must be a vector; got a scalar.")
-    structure = inputs.context.eagerly(_diagonal_structure, inputs, values.shape[-1])
-    return assemble(inputs.finish((structure, values)))
+    arrays = [block.cached(index_arrays) for block in blocks]
+    ends = [moved(indptr[1:], start) for (indptr, _), start in zip(arrays, starts, strict=False)]
+    columns = [moved(indices, left) for (_, indices), left in zip(arrays, lefts, strict=True)]
+    zero = xp.zeros(1, dtype=dtype, device=blocks[0].device)
+    return from_indices(blocks[0].context, xp.concat([zero, *ends]), xp.concat(columns), shape)
 
 
-def _stack_plan(op: str, down: bool, across: bool, *blocks: Structure) -> Remap:
-    """Each block starts below the one before if `down`, and to its right if `across`."""
-    context, xp, index = blocks[0].context, blocks[0].context.xp, blocks[0].index
-    heights = [block.shape[0] for block in blocks]
-    widths = [block.shape[1] for block in blocks]
-    shape = as_shape(op, (sum(heights) if down else heights[0], sum(widths) if across else widths[0]))
-    index.require_countable(op, max(shape))
-    shifts = accumulate(widths[:-1], initial=0) if across else [0] * len(blocks)
-    shifted = [index.wide(block.cached(index_arrays)[1]) + shift for block, shift in zip(blocks, shifts, strict=True)]
-    columns = xp.concat(shifted)
-    lengths = xp.concat([row_counts(block) for block in blocks])
-    indptr = index.offsets(lengths)
-    if down:
-        return Remap(from_indices(context, indptr, columns, shape), columns.shape[0])
-
-    # Side by side: stack the blocks downwards, then take the first row of each, the second of each, and so on.
-    def interleaved(by_block: Array) -> Array:
-        return xp.reshape(xp.reshape(by_block, (len(blocks), shape[0])).mT, (-1,))
-
-    lengths = interleaved(lengths)
-    sources = index.expand_ranges(interleaved(indptr[:-1]), lengths)[1]
-    indptr = index.offsets(lengths)[:: len(blocks)]
-    return Remap(from_indices(context, indptr, xp.take(columns, sources), shape), columns.shape[0], sources)
+def _side_by_side(tall: Structure, values: Array | None, bands: Bands) -> Subset:
+    """In each band, take the first row of each block, the second of each, and so on, and join those that meet."""
+    xp, order, ends, top = tall.context.xp, [], [], 0
+    for height, count in bands:
+        rows = xp.arange(top, top + count * height, dtype=xp.int64, device=tall.device)
+        order.append(xp.reshape(xp.reshape(rows, (count, height)).mT, (-1,)))
+        ends.append(rows[::count])
+        top += count * height
+    apart, moved = take_rows(tall, values, xp.concat(order))
+    indptr, indices = apart.cached(index_arrays)
+    indptr = xp.concat([xp.take(indptr, xp.concat(ends)), indptr[-1:]])
+    return Subset(from_indices(tall.context, indptr, indices, (indptr.shape[0] - 1, tall.shape[1])), moved)
 
 
-def _require_room(op: str, value_bytes: int, down: bool, *blocks: Structure) -> None:
+def _require_room(op: str, value_bytes: int, width: int, interleaved: bool, *blocks: Structure) -> None:
     """One matrix may be listed any number of times, so the result can be far larger than the inputs."""
     rows, entries = sum(block.shape[0] for block in blocks), sum(block.nnz for block in blocks)
-    # What is held at the peak: 64-bit lengths, offsets and columns, and side by side also their sources.
-    row_bytes, entry_bytes = (24, 12 + value_bytes) if down else (48, 32 + value_bytes)
+    # What is held at the peak: offsets and columns a few times over, and side by side also their sources.
+    row_bytes, entry_bytes = (48, 32 + value_bytes) if interleaved else (24, 12 + value_bytes)
     what = f"a result of {entries} entries, from blocks with {rows} rows in all,"
     blocks[0].context.require_memory(op, what, row_bytes * rows + entry_bytes * entries, blocks[0].device)
-    blocks[0].index.require_countable(op, max(rows, entries))
+    blocks[0].index.require_countable(op, max(rows, entries, width))
 
 
-def _stack(op: str, tensors: Iterable[CsrTensor[B]], down: bool, across: bool) -> CsrTensor[B]:
+def _grid(op: str, parts: list[Parts], lefts: Iterable[int], width: int, bands: Bands) -> Parts:
+    """Join blocks that are listed band by band. `lefts` has the first column of each."""
+    blocks, context = [block for block, _ in parts], parts[0][0].context
+    width = as_shape(op, (sum([height for height, _ in bands]), width))[1]
+    interleaved = len(blocks) > len(bands)
+    batch = broadcast(op, *[values.shape[:-1] for _, values in parts])
+    value_bytes = math.prod(batch) * context.item_size(parts[0][1])
+    context.eagerly(_require_room, op, value_bytes, width, interleaved, *blocks)
+    spread = [v if v.shape[:-1] == batch else context.xp.broadcast_to(v, (*batch, a.nnz)) for a, v in parts]
+    values = context.xp.concat(context.promote(op, *spread), axis=-1)
+    tall = context.eagerly(_one_below_another, width, tuple(lefts), *blocks)
+    return selected(_side_by_side, tall, values, bands) if interleaved else (tall, values)
+
+
+def _listed(op: str, tensors: Iterable[CsrTensor[B]], shared_axis: int | None) -> tuple[list[Parts], list[Shape]]:
     if isinstance(tensors, CsrTensor) or not isinstance(tensors, Iterable):
         raise DTypeError(f"{op}: expected a list of tensors, as in {op}([A, B]); got {type(tensors).__name__}.")
     parts = [parts_of(op, f"item {at}", tensor) for at, tensor in enumerate(tensors)]
     if not parts:
         raise ShapeError(f"{op}: expected at least one tensor; got none.")
     first = parts[0][0]
-    context = first.context
-    shared = 1 if down else 0  # The axis whose sizes must agree.
     for at, (block, _) in enumerate(parts):
         first.check_compatible(op, block)
-        if down != across and block.shape[shared] != first.shape[shared]:
+        if shared_axis is not None and block.shape[shared_axis] != first.shape[shared_axis]:
             raise ShapeError(
-                f"{op}: item 0 is {dims(first.shape)}, so each needs {first.shape[shared]} "
-                f"{'columns' if down else 'rows'}; item {at} is {dims(block.shape)}."
+                f"{op}: item 0 is {dims(first.shape)}, so each needs {first.shape[shared_axis]} "
+                f"{'columns' if shared_axis else 'rows'}; item {at} is {dims(block.shape)}."
             )
-    batch = broadcast(op, *[values.shape[:-1] for _, values in parts])
-    value_bytes = math.prod(batch) * context.item_size(parts[0][1])
-    context.eagerly(_require_room, op, value_bytes, down, *[block for block, _ in parts])
-    values = context.promote(op, *[context.xp.broadcast_to(values, (*batch, block.nnz)) for block, values in parts])
-    plan = context.eagerly(_stack_plan, op, down, across, *[block for block, _ in parts])
-    return assemble(remapped(plan, context.xp.concat(values, axis=-1)))
+    return parts, [block.shape for block, _ in parts]
 
 
 def vstack(ts: Iterable[CsrTensor[B]]) -> CsrTensor[B]:
@@ -124,7 +106,8 @@ def vstack(ts: Iterable[CsrTensor[B]]) -> CsrTensor[B]:
     >>> sc.vstack([sc.eye(2), sc.eye(2)]).shape
     (4, 2)
     """
-    return _stack("vstack", ts, down=True, across=False)
+    parts, shapes = _listed("vstack", ts, shared_axis=1)
+    return assemble(_grid("vstack", parts, [0] * len(parts), shapes[0][1], tuple([(rows, 1) for rows, _ in shapes])))
 
 
 def hstack(ts: Iterable[CsrTensor[B]]) -> CsrTensor[B]:
@@ -135,7 +118,9 @@ def hstack(ts: Iterable[CsrTensor[B]]) -> CsrTensor[B]:
     >>> sc.hstack([sc.eye(2), sc.eye(2)]).indices.tolist()
     [0, 2, 1, 3]
     """
-    return _stack("hstack", ts, down=False, across=True)
+    parts, shapes = _listed("hstack", ts, shared_axis=0)
+    *lefts, width = accumulate([columns for _, columns in shapes], initial=0)
+    return assemble(_grid("hstack", parts, lefts, width, ((shapes[0][0], len(parts)),)))
 
 
 def block_diag(ts: Iterable[CsrTensor[B]]) -> CsrTensor[B]:
@@ -147,4 +132,63 @@ def block_diag(ts: Iterable[CsrTensor[B]]) -> CsrTensor[B]:
     array([[1., 0.],
            [0., 2.]])
     """
-    return _stack("block_diag", ts, down=True, across=True)
+    parts, shapes = _listed("block_diag", ts, shared_axis=None)
+    *lefts, width = accumulate([columns for _, columns in shapes], initial=0)
+    return assemble(_grid("block_diag", parts, lefts, width, tuple([(rows, 1) for rows, _ in shapes])))
+
+
+def _filled_places(blocks: Any) -> dict[tuple[int, int], Any]:
+    rows = blocks.tolist() if isinstance(blocks, np.ndarray) and blocks.dtype == object else blocks
+    if not isinstance(rows, Sequence) or not all(isinstance(row, Sequence) for row in rows):
+        raise DTypeError(f"bmat: expected a list of lists, as in bmat([[A, B], [None, C]]); got {type_name(blocks)}.")
+    if len({len(row) for row in rows}) > 1:
+        raise ShapeError(f"bmat: each row needs the same number of blocks; got {[len(row) for row in rows]}.")
+    filled = {(i, j): block for i, row in enumerate(rows) for j, block in enumerate(row) if block is not None}
+    if not filled:
+        raise ShapeError("bmat: expected at least one block that is not None.")
+    return filled
+
+
+def _sizes(places: list[tuple[int, int]], parts: list[Parts], axis: int) -> dict[int, int]:
+    """Return the height of each row of the grid that has a block, or the width of each such column, in order."""
+    sizes: dict[int, int] = {}
+    for place, (block, _) in zip(places, parts, strict=True):
+        if (size := sizes.setdefault(place[axis], block.shape[axis])) != block.shape[axis]:
+            line = "column" if axis else "row"
+            raise ShapeError(
+                f"bmat: the blocks in {line} {place[axis]} of the grid have {size} {line}s; "
+                f"block {list(place)} is {dims(block.shape)}."
+            )
+    return dict(sorted(sizes.items()))
+
+
+def bmat(
+    blocks: Sequence[Sequence[Any]],
+    format: str | None = None,
+    dtype: DType = None,
+    *,
+    backend: B | str | None = None,
+    device: Device = None,
+    operation: Operation = "none",
+) -> CsrTensor[B]:
+    """Join a grid of matrices, as `scipy.sparse.bmat` does, keeping their entries as stored.
+
+    A block is a tensor, a dense matrix, a SciPy matrix, or None for zeros. The keywords are those of the `CsrTensor`
+    constructors, and by default follow the first tensor.
+
+    Examples
+    --------
+    >>> sc.bmat([[sc.eye(1), [[2, 3]]], [None, sc.eye(1, 2)]]).toarray()
+    array([[1., 2., 3.],
+           [0., 1., 0.]])
+    """
+    check_format("bmat", format)
+    filled = _filled_places(blocks)
+    inputs, parts = as_blocks("bmat", list(filled.values()), backend, device, dtype, operation)
+    heights, widths = (_sizes(list(filled), parts, axis) for axis in (0, 1))
+    lefts = dict(zip(widths, accumulate(widths.values(), initial=0), strict=False))
+    counts = dict.fromkeys(heights, 0)
+    for row, _ in filled:
+        counts[row] += 1
+    bands = tuple([(height, counts[row]) for row, height in heights.items()])
+    return assemble(inputs.finish(_grid("bmat", parts, [lefts[j] for _, j in filled], sum(widths.values()), bands)))

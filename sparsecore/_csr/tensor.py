@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, cast, overload
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, Protocol, cast, overload
 
 from typing_extensions import TypeVar
 
@@ -21,18 +21,25 @@ from . import (
     comparison,
     elementwise,
     export,
+    extrema,
     formats,
     handles,
+    hints,
     indexing,
+    maps,
     multiply,
     native,
+    norms,
     products,
     reductions,
     reordering,
     selection,
+    totals,
     transfer,
 )
+from .axes import Axis
 from .inputs import Inputs
+from .ufuncs import ArrayUfunc
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -96,8 +103,7 @@ class CsrTensor(Generic[B_co]):
     _structure: Structure
     _values: Array
 
-    # NumPy and CuPy then leave `array @ A` and `array * A` to us.
-    __array_ufunc__ = None
+    __array_ufunc__: Any = ArrayUfunc()
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise DTypeError("CsrTensor: build one with from_csr, from_coo, from_dense, from_scipy or another from_*.")
@@ -483,14 +489,14 @@ class CsrTensor(Generic[B_co]):
         return native.to_native(*self._one_matrix("to_native"))
 
     def to_coo(self: CsrTensor[SparseOps[A, P]]) -> tuple[A, A, A]:
-        """Return `(rows, cols, values)`, in stored order.
+        """Return `(rows, cols, values)`, in stored order. The values keep their leading axes.
 
         Examples
         --------
         >>> [array.tolist() for array in sc.CsrTensor.from_dense([[0.0, 2.0]]).to_coo()]
         [[0], [1], [2.0]]
         """
-        return export.to_coo(*self._one_matrix("to_coo"))
+        return export.to_coo(*self._parts)
 
     def to_csc(self: CsrTensor[SparseOps[A, P]]) -> tuple[A, A, A]:
         """Return `(indptr, indices, values)` by columns, with duplicates kept.
@@ -503,7 +509,7 @@ class CsrTensor(Generic[B_co]):
         return export.to_csc(*self._one_matrix("to_csc"))
 
     def to_dense(self: CsrTensor[SparseOps[A, P]], order: str = "C") -> A:
-        """Return the dense matrix. Of duplicates the last wins; `scatter_add` sums them.
+        """Return the dense matrix. Of duplicates the last wins; `toarray` sums them.
 
         Examples
         --------
@@ -748,6 +754,36 @@ class CsrTensor(Generic[B_co]):
         """
         return assemble(selection.filtered(*self._parts, keep))
 
+    def without_zeros(self) -> CsrTensor[B_co]:
+        """Sum the duplicates, and drop the entries that are zero; in a batch, zero in every matrix.
+
+        Examples
+        --------
+        >>> sc.diag([1.0, 0.0]).without_zeros().nnz
+        1
+        """
+        return assemble(comparison.without_zeros(*self._parts))
+
+    def with_diagonal(self: CsrTensor[SparseOps[A, P]], v: Any, k: int = 0) -> CsrTensor[B_co]:
+        """Replace the `k`-th diagonal with a number, or with a vector of its length. All of it is stored.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).with_diagonal(9).values
+        array([9., 2., 3., 9.])
+        """
+        return assemble(selection.with_diagonal(*self._parts, v, k))
+
+    def nonzero(self: CsrTensor[SparseOps[A, P]]) -> tuple[A, ...]:
+        """Return the rows and the columns of the cells that are not zero, in order, after any leading axes.
+
+        Examples
+        --------
+        >>> sc.diag([0.0, 1.0]).nonzero()
+        (array([1]), array([1]))
+        """
+        return comparison.nonzero(*self._parts)
+
     def __getitem__(self, key: Any) -> Any:
         """Select with integers, slices, integer arrays or masks.
 
@@ -763,20 +799,124 @@ class CsrTensor(Generic[B_co]):
         result = indexing.index(*self._one_matrix("A[...]"), key)
         return assemble(result) if isinstance(result, tuple) else result
 
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise DTypeError(hints.ASSIGNMENT)
+
     # Indexing would otherwise make it iterable, and `x in A` would compare rows.
     __iter__ = None
 
     # Reductions
 
-    def sum(self: CsrTensor[SparseOps[A, P]], axis: int | None = None) -> A:
-        """Return the dense sum along `axis`, or of everything.
+    def sum(
+        self: CsrTensor[SparseOps[A, P]],
+        axis: Axis = None,
+        dtype: DType = None,
+        out: None = None,
+        keepdims: bool = False,
+    ) -> A:
+        """Return the dense sum along an axis, along several, or of everything.
+
+        `dtype` casts the values first, and `keepdims` leaves the reduced axes with length 1. `out` is there for
+        `np.sum`, and must be None.
 
         Examples
         --------
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).sum(axis=0)
         array([4., 2.])
         """
-        result: A = reductions.total(*self._parts, axis)
+        result: A = totals.total(*self._parts, axis, dtype, out, keepdims)
+        return result
+
+    def mean(
+        self: CsrTensor[SparseOps[A, P]],
+        axis: Axis = None,
+        dtype: DType = None,
+        out: None = None,
+        keepdims: bool = False,
+    ) -> A:
+        """Return the mean of the cells, absent ones included. The arguments are those of `sum`.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).mean(axis=1)
+        array([1.5, 1.5])
+        """
+        result: A = totals.mean(*self._parts, axis, dtype, out, keepdims)
+        return result
+
+    def max(self: CsrTensor[SparseOps[A, P]], axis: Axis = None, out: None = None, keepdims: bool = False) -> A:
+        """Return the largest cell, where an absent one is 0. NaN propagates.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[-1, -2], [-3, 0]]).max(axis=1)
+        array([-1.,  0.])
+        """
+        result: A = extrema.extreme("max", *self._parts, axis, out, keepdims)
+        return result
+
+    def min(self: CsrTensor[SparseOps[A, P]], axis: Axis = None, out: None = None, keepdims: bool = False) -> A:
+        """Return the smallest cell, where an absent one is 0. NaN propagates.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[-1, -2], [-3, 0]]).min(axis=1)
+        array([-2., -3.])
+        """
+        result: A = extrema.extreme("min", *self._parts, axis, out, keepdims)
+        return result
+
+    def argmax(
+        self: CsrTensor[SparseOps[A, P]], axis: int | None = None, out: None = None, *, keepdims: bool = False
+    ) -> A:
+        """Return the place of the first largest cell or NaN: along `axis`, or in the flattened dense matrix.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[-1, -2], [-3, 0]]).argmax(axis=1)
+        array([0, 1])
+        """
+        result: A = extrema.place("max", *self._parts, axis, out, keepdims)
+        return result
+
+    def argmin(
+        self: CsrTensor[SparseOps[A, P]], axis: int | None = None, out: None = None, *, keepdims: bool = False
+    ) -> A:
+        """Return the place of the first smallest cell or NaN: along `axis`, or in the flattened dense matrix.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[-1, -2], [-3, 0]]).argmin(axis=1)
+        array([1, 0])
+        """
+        result: A = extrema.place("min", *self._parts, axis, out, keepdims)
+        return result
+
+    def count_nonzero(self: CsrTensor[SparseOps[A, P]], axis: Axis = None, *, keepdims: bool = False) -> A:
+        """Count the cells that are not zero. Unlike `nnz`, this leaves out stored zeros and duplicates.
+
+        Examples
+        --------
+        >>> sc.diag([2.0, 0.0]).count_nonzero(axis=0)
+        array([1, 0])
+        """
+        result: A = totals.count_nonzero(*self._parts, axis, keepdims)
+        return result
+
+    def norm(
+        self: CsrTensor[SparseOps[A, P]], ord: float | str | None = None, axis: Axis = None, keepdims: bool = False
+    ) -> A:
+        """Return a norm of the matrix, or along one `axis` of each line, as `numpy.linalg.norm` does.
+
+        For a matrix, `ord` is None or "fro", 1, -1, `inf` or `-inf`. For a line it is None for 2, any number from 0
+        up, `inf` or `-inf`. In a batch, an `ord` with no `axis` gives one norm for each matrix.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[3, 4], [0, 0]]).norm(axis=1)
+        array([5., 0.])
+        """
+        result: A = norms.norm(*self._parts, ord, axis, keepdims)
         return result
 
     def reduce(self: CsrTensor[SparseOps[A, P]], op: str, axis: int) -> A:
@@ -805,16 +945,115 @@ class CsrTensor(Generic[B_co]):
         """
         return assemble(reductions.softmax(*self._parts, axis))
 
-    def diagonal(self: CsrTensor[SparseOps[A, P]]) -> A:
-        """Return the main diagonal, dense.
+    def diagonal(self: CsrTensor[SparseOps[A, P]], k: int = 0) -> A:
+        """Return the `k`-th diagonal, dense. Those above the main one are positive.
 
         Examples
         --------
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).diagonal()
         array([1., 0.])
         """
-        result: A = selection.diagonal(*self._parts)
+        result: A = selection.diagonal("diagonal", *self._parts, k)
         return result
+
+    def trace(self: CsrTensor[SparseOps[A, P]], k: int = 0) -> A:
+        """Return the sum of the `k`-th diagonal.
+
+        Examples
+        --------
+        >>> float(sc.eye(3).trace())
+        3.0
+        """
+        result: A = selection.trace(*self._parts, k)
+        return result
+
+    # Functions of each cell. Duplicates are summed first.
+
+    def map(self: CsrTensor[SparseOps[A, P]], f: Callable[[A], A]) -> CsrTensor[B_co]:
+        """Apply a function of the values array that works element by element, and maps 0 to 0.
+
+        `f` is first called on a zero, and refused if it returns anything else.
+
+        Examples
+        --------
+        >>> sc.diag([0.5, 2.5]).map(np.floor).values
+        array([0., 2.])
+        """
+        return assemble(maps.mapped("map", *self._parts, f))
+
+    def power(self, p: float) -> CsrTensor[B_co]:
+        """Raise each cell to a positive power, as `A ** p` does. It is not the matrix power.
+
+        Examples
+        --------
+        >>> sc.diag([2.0, -3.0]).power(2).values
+        array([4., 9.])
+        """
+        return assemble(maps.power(*self._parts, p))
+
+    def sqrt(self) -> CsrTensor[B_co]:
+        """Return the square root of each cell.
+
+        Examples
+        --------
+        >>> sc.diag([4.0]).sqrt().values
+        array([2.])
+        """
+        return assemble(maps.named("sqrt", *self._parts))
+
+    def log1p(self) -> CsrTensor[B_co]:
+        """Return `log(1 + x)` of each cell.
+
+        Examples
+        --------
+        >>> sc.diag([np.e - 1]).log1p().values
+        array([1.])
+        """
+        return assemble(maps.named("log1p", *self._parts))
+
+    def sign(self) -> CsrTensor[B_co]:
+        """Return each cell over its magnitude, or 0.
+
+        Examples
+        --------
+        >>> sc.diag([-2.0, 0.0]).sign().values
+        array([-1.,  0.])
+        """
+        return assemble(maps.named("sign", *self._parts))
+
+    @property
+    def real(self) -> CsrTensor[B_co]:
+        """The real parts, on the same pattern."""
+        return assemble(maps.real(*self._parts))
+
+    @property
+    def imag(self) -> CsrTensor[B_co]:
+        """The imaginary parts, on the same pattern."""
+        return assemble(maps.imag(*self._parts))
+
+    def maximum(self: CsrTensor[SparseOps[A, P]], other: float | CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
+        """Return the larger in each cell: with a tensor, on the union of the patterns; or with a number of at most 0.
+
+        Examples
+        --------
+        >>> sc.diag([-2.0, 3.0]).maximum(0).values
+        array([0., 3.])
+        """
+        if isinstance(other, CsrTensor):
+            return assemble(maps.on_union("maximum", *self._parts, *other._parts))
+        return assemble(maps.clamped("maximum", *self._parts, other))
+
+    def minimum(self: CsrTensor[SparseOps[A, P]], other: float | CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
+        """Return the smaller in each cell: with a tensor, on the union of the patterns; or with a number of at least 0.
+
+        Examples
+        --------
+        >>> sc.diag([-2.0, 3.0]).minimum(0).values
+        array([-2.,  0.])
+        """
+        if isinstance(other, CsrTensor):
+            return assemble(maps.on_union("minimum", *self._parts, *other._parts))
+        return assemble(maps.clamped("minimum", *self._parts, other))
 
     # Elementwise
 
@@ -898,6 +1137,81 @@ class CsrTensor(Generic[B_co]):
         self._values = self.mul_nnz(v, layout)._values
         return cast("CsrTensor[B_co]", self)
 
+    # SciPy's spellings
+
+    @property
+    def data(self) -> Any:
+        """The same array as `values`. It may be written, but not replaced: that is `with_values`."""
+        return self._values
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        # `A.data *= 2` writes the array, and then assigns it back.
+        if values is not self._values:
+            raise hints.not_assignable("data")
+
+    def toarray(self: CsrTensor[SparseOps[A, P]], order: str = "C") -> A:
+        """Return the dense matrix, with duplicates summed.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_csr([0, 2], [1, 1], [1.0, 2.0], (1, 2)).toarray()
+        array([[0., 3.]])
+        """
+        dense: A = export.toarray(*self._parts, order)
+        return dense
+
+    def copy(self) -> CsrTensor[B_co]:
+        """Return a tensor with values of its own. The pattern is immutable, and is shared.
+
+        Examples
+        --------
+        >>> A = sc.eye(2)
+        >>> A.copy().values is A.values
+        False
+        """
+        return assemble(addition.plus_zero(*self._parts, 0))
+
+    def dot(self: CsrTensor[Any], other: Any) -> Any:
+        """Return `A @ other`, or for a number `A * other`.
+
+        Examples
+        --------
+        >>> sc.diag([2.0]).dot(np.ones(1))
+        array([2.])
+        """
+        return self @ other if as_scalar(other) is None else self * other
+
+    def multiply(self: CsrTensor[SparseOps[A, P]], other: complex | A | CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
+        """Return `A * other`, as `mul` does.
+
+        Examples
+        --------
+        >>> sc.diag([2.0]).multiply(3).values
+        array([6.])
+        """
+        return assemble(self.mul(other)._parts)
+
+    def matmat(self: CsrTensor[SparseOps[A, P]], X: A) -> A:
+        """Return `A @ X`.
+
+        Examples
+        --------
+        >>> sc.diag([2.0]).matmat(np.ones((1, 2)))
+        array([[2., 2.]])
+        """
+        return self.matmul(X)
+
+    def rmatmat(self: CsrTensor[SparseOps[A, P]], X: A) -> A:
+        """Return `A.mH @ X`: the conjugate transpose.
+
+        Examples
+        --------
+        >>> sc.diag([1 + 2j]).rmatmat(np.ones((1, 1)))
+        array([[1.-2.j]])
+        """
+        return self.rmatvec(X)
+
     # Operators
 
     @overload
@@ -917,16 +1231,17 @@ class CsrTensor(Generic[B_co]):
         product: A = products.dense_matmul(other, *self._parts)
         return product
 
-    def __add__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
-        return assemble(addition.add_scaled("A + B", *self._parts, *_summand(other), 1, 1, None))
+    def __add__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]] | Literal[0]) -> CsrTensor[B_co]:
+        return self._plus("A + B", other, 1)
 
-    def __sub__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
-        return assemble(addition.add_scaled("A - B", *self._parts, *_summand(other), 1, -1, None))
+    def __sub__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]] | Literal[0]) -> CsrTensor[B_co]:
+        return self._plus("A - B", other, -1)
 
-    def __radd__(self, other: object) -> NoReturn:
-        raise addition.refusal(other)
+    def __radd__(self, other: int) -> CsrTensor[B_co]:
+        return self._plus("A + B", other, 1)
 
-    __rsub__ = __radd__
+    def __rsub__(self, other: Literal[0]) -> CsrTensor[B_co]:
+        return -self._plus("A - B", other, 1)
 
     def __mul__(self: CsrTensor[SparseOps[A, P]], other: complex | A | CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
         return assemble(self.mul(other)._parts)
@@ -941,6 +1256,14 @@ class CsrTensor(Generic[B_co]):
 
     def __neg__(self) -> CsrTensor[B_co]:
         return assemble((self._structure, -self._values))
+
+    def __pos__(self) -> CsrTensor[B_co]:
+        return self.copy()
+
+    def __abs__(self) -> CsrTensor[B_co]:
+        return assemble(maps.named("abs", *self._parts))
+
+    __pow__ = power
 
     def __eq__(self, other: object) -> Any:
         """With a tensor: whether the two are the same matrix. With a number: ones, where that holds.
@@ -960,12 +1283,29 @@ class CsrTensor(Generic[B_co]):
     def __ne__(self, other: object) -> Any:
         return not self == other if isinstance(other, CsrTensor) else self._compared("!=", other)
 
+    def __lt__(self, other: Any) -> CsrTensor[B_co]:
+        return self._ordered("<", other)
+
+    def __le__(self, other: Any) -> CsrTensor[B_co]:
+        return self._ordered("<=", other)
+
+    def __gt__(self, other: Any) -> CsrTensor[B_co]:
+        return self._ordered(">", other)
+
+    def __ge__(self, other: Any) -> CsrTensor[B_co]:
+        return self._ordered(">=", other)
+
     __hash__ = object.__hash__
 
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         raise DTypeError(
-            "A CsrTensor never becomes dense implicitly. Use A.to_dense(), or A.to_scipy() to mix it with SciPy's."
+            "A CsrTensor never becomes dense implicitly. For SciPy, scikit-learn and the like, pass A.to_scipy()."
         )
+
+    if not TYPE_CHECKING:
+        # A type checker would take every misspelt name for an attribute.
+        def __getattr__(self, name: str) -> NoReturn:
+            raise hints.missing(name)
 
     def __bool__(self) -> NoReturn:
         raise DTypeError("The truth value of a CsrTensor is ambiguous. Test A.nnz, or A.values.")
@@ -992,17 +1332,21 @@ class CsrTensor(Generic[B_co]):
         return self._structure, self._values
 
     def _compared(self, symbol: str, other: object) -> Any:
-        number = as_scalar(other.item() if getattr(other, "shape", None) == () and hasattr(other, "item") else other)
+        number = comparison.as_number(other)
         return NotImplemented if number is None else assemble(comparison.with_number(*self._parts, symbol, number))
+
+    def _ordered(self, symbol: str, other: object) -> CsrTensor[B_co]:
+        if (number := comparison.as_number(other)) is None:
+            raise comparison.order_refusal(symbol)
+        return assemble(comparison.with_number(*self._parts, symbol, number))
+
+    def _plus(self, op: str, other: object, sign: int) -> CsrTensor[Any]:
+        if isinstance(other, CsrTensor):
+            return assemble(addition.add_scaled(op, *self._parts, *other._parts, 1, sign, None))
+        return assemble(addition.plus_zero(*self._parts, other))
 
     def _one_matrix(self, op: str, fix: str = "Select one first, with A.with_values(A.values[i]).") -> Parts:
         parts = self._parts
         if self._values.ndim != 1:
             raise UnsupportedError(f"{op}: expected one matrix; got a batch of shape {self.shape}. {fix}")
         return parts
-
-
-def _summand(other: object) -> Parts:
-    if not isinstance(other, CsrTensor):
-        raise addition.refusal(other)
-    return other._parts

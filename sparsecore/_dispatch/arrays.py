@@ -10,6 +10,7 @@ from .._contract.errors import BackendError, DeviceError, DTypeError
 from .._contract.protocol import AnyBackend
 from .._validate.arrays import is_array, type_name
 from .._validate.sizes import host_memory, require_memory
+from .._validate.values import unordered_error
 from .capabilities import Capabilities
 
 
@@ -47,6 +48,13 @@ class BackendArrays:
     def supports(self, array: Array) -> bool:
         """Tell whether the backend computes in the array's dtype."""
         return self.names.get(array.dtype) in self.dtypes
+
+    def is_complex(self, array: Array) -> bool:
+        return self.names.get(array.dtype, "").startswith("complex")
+
+    def require_real(self, op: str, values: Array) -> None:
+        if self.is_complex(values):
+            raise unordered_error(op, values.dtype)
 
     def resolve_dtype(self, op: str, dtype: object) -> DType:
         """Return a supported dtype given as the backend's own, as NumPy's, or by name."""

@@ -30,6 +30,10 @@ class KernelHooks:
     csr_plain_add: Callable[[Any, Array, Any, Array, complex, complex], Any] | None
     csr_plain_matmul: Callable[[Any, Array, Array], Array] | None
     csr_sort_coordinates: Callable[[Array, Array, Shape], tuple[Any, Array, Array | None]] | None
+    csr_take_rows: Callable[[Any, Array, Array | None], tuple[Any, Array]] | None
+    csr_take_columns: Callable[[Any, Array, Array | None], tuple[Any, Array]] | None
+    csr_filter: Callable[[Any, Array, Array | None], tuple[Any, Array]] | None
+    csr_intersect: Callable[[Any, Any], tuple[Any, Array, Array]] | None
     csr_entry_rows: Callable[[Any], Array] | None
     csr_is_canonical: Callable[[Any], bool] | None
     csr_merged: Callable[[Any], tuple[Any, Array]] | None
@@ -105,11 +109,24 @@ def _depth(backend: AnyBackend, name: str) -> float:
     return next((depth for depth, owner in enumerate(owners) if name in owner), math.inf)
 
 
-def _shares_its_own_plans(backend: AnyBackend, hook: str) -> bool:
-    """An inherited or forwarded `SharedPlans` hook knows nothing of the methods, or handles, put in front of it."""
-    bypassed = ["csr_indices", "csr_sort_coordinates"] if hook == "csr_merged" else ["csr_indices"]
+# The hooks that read a handle directly, and the methods that they go round.
+_BYPASSES = {
+    "csr_entry_rows": ["csr_indices"],
+    "csr_is_canonical": ["csr_indices"],
+    "csr_merged": ["csr_indices", "csr_sort_coordinates"],
+    "csr_take_rows": ["csr_indices", "csr_from_indices"],
+    "csr_take_columns": ["csr_indices", "csr_from_indices"],
+    "csr_filter": ["csr_indices", "csr_from_indices"],
+    "csr_intersect": ["csr_indices", "csr_from_indices", "csr_add_prepare"],
+    "csr_cells": ["csr_indices"],
+    "csr_line_sum": ["csr_indices"],
+}
+
+
+def _knows_the_handles(backend: AnyBackend, hook: str) -> bool:
+    """An inherited or forwarded hook knows nothing of the methods, or handles, put in front of it."""
     depth = _depth(backend, hook)
-    return depth < math.inf and all(depth <= _depth(backend, name) for name in bypassed)
+    return depth < math.inf and all(depth <= _depth(backend, name) for name in _BYPASSES[hook])
 
 
 class Capabilities:
@@ -168,7 +185,7 @@ class Capabilities:
         arities = _protocol_arities() | {method.name: method.arity for method in methods().values()}
         if found is None or name not in arities or not _fits(found, arities[name]):
             return None
-        if name in vars(optional.SharedPlans) and not _shares_its_own_plans(backend, name):
+        if name in _BYPASSES and not _knows_the_handles(backend, name):
             return None
         if name in vars(optional.Shortcuts) or name == "trusted_kernel":
             # These go round the backend's other methods, so a wrapper that only forwards them would be skipped.

@@ -91,6 +91,10 @@ class Context(BackendArrays):
     def has_kernel(self, primitive: Primitive) -> bool:
         return primitive.method is not None and self.capabilities.kernel(primitive.method.name) is not None
 
+    def reads_freely(self, array: Array) -> bool:
+        """Tell whether a look at the numbers is harmless: it waits for no device, and they cannot be traced."""
+        return self._differentiate is None and str(array.device) == "cpu"
+
     def eagerly(self, work: Callable[..., T], *args: Any) -> T:
         """Run work on patterns, whose results are kept and must not belong to a transform or a trace."""
         result: T = work(*args) if self._eagerly is None else self._eagerly(work, *args)

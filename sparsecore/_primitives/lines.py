@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._contract.aliases import Array
-from .._contract.primitive import Primitive
+from .._contract.primitive import Method, Primitive
 from .._dispatch.context import Context
 from .._pattern.plans import column_counts, lines_of, on_used_columns, row_counts
 from .._pattern.structure import Structure
@@ -42,6 +42,7 @@ line_sum: Primitive = define(
     operand_shapes=lambda values, a, axis: ((a.nnz,),),
     core_shape=lambda values, a, axis: (a.shape[axis],),
     kernel=_line_sum,
+    method=Method("csr_line_sum", 3),
     derivative=adjoint_is(lambda: spread),
 )
 

@@ -19,7 +19,7 @@ from .arrays import array_type_of, is_array, resolve_device, type_name
 from .operands import check_matmul, check_product, check_sampled_matmul
 from .options import check_choice
 from .sizes import SMALL_RESULT, host_memory, require_memory
-from .values import as_scalar, exact_floats
+from .values import as_scalar, exact_floats, unordered_error
 
 
 class Validator:
@@ -225,7 +225,7 @@ class Validator:
 
     def _real(self, op: str, values: Array) -> None:
         if self._names[values.dtype].startswith("complex"):
-            raise DTypeError(f"{op} needs real numbers, which have an order; got {values.dtype}.")
+            raise unordered_error(op, values.dtype)
 
     def _coefficient(self, name: str, given: object, values: Array) -> complex:
         number = as_scalar(given)

@@ -15,6 +15,10 @@ def rounding_error(op: str, integer: int, dtype: DType) -> DTypeError:
     return DTypeError(f"{op}: the integer {integer} would be rounded in {dtype}. Pass dtype= to accept that.")
 
 
+def unordered_error(op: str, dtype: DType) -> DTypeError:
+    return DTypeError(f"{op} needs real numbers, which have an order; got {dtype}.")
+
+
 def exact_floats(op: str, xp: Namespace, integers: Array, dtype: DType) -> Array:
     """Cast integers or booleans to a real `dtype` that holds each of them exactly."""
     floats = xp.astype(integers, dtype)

@@ -54,7 +54,6 @@ def test_leading_axes_broadcast_through_every_operation():
         lambda a: a.T,
         lambda a: a.H,
         lambda a: a[0],
-        T.to_coo,
         T.to_csc,
         T.to_data,
         T.to_scipy,

@@ -102,7 +102,7 @@ def test_bad_construction(call, error, message):
         (lambda a: a + a.T, sc.ShapeError, "2x3"),
         (lambda a: a + 1, TypeError, "dense"),
         (lambda a: np.ones((2, 3)) + a, TypeError, "dense"),
-        (np.asarray, TypeError, "to_dense"),
+        (np.asarray, TypeError, "to_scipy"),
         (lambda a: a.add_scaled(a, "2", 1), sc.DTypeError, "coefficient"),
         (lambda a: a.add_scaled(a, plan=a.coalesce().add_prepare(a)), sc.ShapeError, "another left pattern"),
         (lambda a: a.gather(np.ones((3, 2))), sc.ShapeError, "2x3"),

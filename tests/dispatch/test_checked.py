@@ -65,6 +65,9 @@ class PlainProductOfSevens(NumpyBackend):
 
 
 class PlainSumOfSevens(NumpyBackend):
+    def __init__(self):
+        super().__init__(tier="compiled")
+
     def csr_plain_add(self, *arguments):
         handle, values = super().csr_plain_add(*arguments)
         return handle, sevens(values)
@@ -147,7 +150,7 @@ def batch_product(a):
         (TrustedSevens, lambda a: a.gather(np.ones((2, 2))), "csr_gather.* is 7.0"),
         (SoftmaxOfSevens, lambda a: a.softmax(0), "csr_softmax.* is 7.0"),
         (TakeOfSevens, lambda a: a.T, "take_entries.* is 7.0"),
-        (AllInRowZero, lambda a: a.sum(1), "csr_entry_rows"),
+        (AllInRowZero, lambda a: a.to_coo(), "csr_entry_rows"),
         (NeverCanonical, lambda a: a.is_canonical, "csr_is_canonical"),
         (MergesIntoOneSlot, lambda a: a[:, ::-1].coalesce(), "csr_merged"),
         (SortsNothing, lambda a: a.from_coo([1, 0], [0, 0], None, (2, 2), backend=a.backend), "csr_sort_coordinates"),

@@ -13,11 +13,12 @@ from .._kernels.portable.kernels import Kernels
 from .._kernels.portable.numpy_scatter import scatter_reduce
 from .._kernels.tiers import compiled_kernels
 from .optional import OptionalOps
+from .subsets import SubsetOps
 
 A = TypeVar("A", default=Any)
 
 
-class CpuOps(OptionalOps[A]):
+class CpuOps(OptionalOps[A], SubsetOps[A]):
     """A backend with the threaded SIMD kernels of `numpy`, for a library whose arrays lie in host memory.
 
     A subclass gives `name`, `xp`, `from_host` and `to_host`. Each kernel call goes through those two, so they

@@ -55,14 +55,20 @@ class _Account:
 _COSTS = {
     "add": (10, 1),
     "add_prepare": (50, 3),
+    "cells": (30, 0.5),
     "entry_rows": (3, 0.5),
+    "filtered": (3, 0.5),
     "gather": (8, 0.5),
-    "is_canonical": (3, 0.5),
+    "intersect": (8, 1),
+    "is_canonical": (1, 0.5),
+    "line_sum": (1, 0.5),
     "prepare": (4, 0.5),
     "_product_pattern": (100, 3),
     "scatter_add": (8, 0.5),
     "sort_coordinates": (100, 2),
+    "take_columns": (5, 0.5),
     "take_entries": (3, 0.5),
+    "take_rows": (2, 0.5),
     "transposed": (10, 1),
 }
 
@@ -71,10 +77,16 @@ def _is_large(entries: int, width: int = 1) -> bool:
     return entries >= _MANY_ENTRIES or entries * width >= _MANY_TERMS
 
 
+def _moved(pattern: Pattern, values: Array | None) -> Any:
+    """Return the dtype of what a selection moves."""
+    return (pattern.indices if values is None else values).dtype
+
+
 class TieredKernels(ScipyKernels):
     def __init__(self) -> None:
         super().__init__()
         self._accounts: dict[tuple[str, Any], _Account] = {}
+        self._large_seconds = 0.0
 
     def view(self, array: Array) -> Array:
         return np.asarray(array)
@@ -87,14 +99,19 @@ class TieredKernels(ScipyKernels):
     def _account(self, method: str, dtype: Any) -> _Account:
         return self._accounts.get((method, dtype)) or self._accounts.setdefault((method, dtype), _Account())
 
+    def _worth_a_look(self, seconds: float, entries: int) -> bool:
+        """Tell whether to try the cache. That takes Numba, for which all methods' large calls pay together."""
+        if seconds >= _IMPORT_SECONDS:
+            return True
+        return _is_large(entries) and ("numba" in sys.modules or self._large_seconds + seconds >= _IMPORT_SECONDS)
+
     def _if_earned(self, method: str, entries: int, dtype: Any, work: Callable[[CpuKernels], Any]) -> Any:
         """Return `work` of the upper tier, or `NotImplemented` if `method` has not yet earned it."""
         account, (nanoseconds, price) = self._account(method, dtype), _COSTS[method]
         seconds = account.seconds + entries * nanoseconds * 1e-9
         if seconds >= price * _COMPILE_SECONDS:
             return work(compiled_kernels())
-        worth_a_look = seconds >= _IMPORT_SECONDS or (_is_large(entries) and "numba" in sys.modules)
-        if account.cached or (account.cached is None and worth_a_look):
+        if account.cached or (account.cached is None and self._worth_a_look(seconds, entries)):
             try:
                 result = work(compiled_kernels(may_compile=False))
             except NotCachedError:
@@ -110,7 +127,9 @@ class TieredKernels(ScipyKernels):
         if result is NotImplemented:
             started = time.perf_counter()
             result = getattr(super(), method)(*args)
-            self._account(method, dtype).seconds += time.perf_counter() - started
+            seconds = time.perf_counter() - started
+            self._account(method, dtype).seconds += seconds
+            self._large_seconds += seconds if _is_large(entries) else 0
         return result
 
     def prepare(self, array: Array) -> Array:
@@ -132,6 +151,27 @@ class TieredKernels(ScipyKernels):
 
     def sort_coordinates(self, rows: Array, columns: Array, shape: Shape) -> Any:
         return self._either("sort_coordinates", len(rows), rows.dtype, rows, columns, shape)
+
+    def take_rows(self, pattern: Pattern, rows: Array, values: Array | None) -> Any:
+        entries = pattern.nnz * len(rows) // max(1, pattern.shape[0])
+        return self._either("take_rows", entries, _moved(pattern, values), pattern, rows, values)
+
+    def take_columns(self, pattern: Pattern, columns: Array, values: Array | None) -> Any:
+        return self._either("take_columns", pattern.nnz, _moved(pattern, values), pattern, columns, values)
+
+    def filtered(self, pattern: Pattern, keep: Array, values: Array | None) -> Any:
+        return self._either("filtered", pattern.nnz, _moved(pattern, values), pattern, keep, values)
+
+    def intersect(self, left: Pattern, right: Pattern) -> Any:
+        return self._either("intersect", left.nnz + right.nnz, left.indices.dtype, left, right)
+
+    def cells(self, pattern: Pattern, values: Array, rows: Array, columns: Array) -> Any:
+        if not _is_large(len(rows)):
+            return super().cells(pattern, values, rows, columns)
+        return self._either("cells", len(rows), values.dtype, pattern, values, rows, columns)
+
+    def line_sum(self, pattern: Pattern, values: Array, axis: int) -> Any:
+        return self._either("line_sum", pattern.nnz, (values.dtype, axis), pattern, values, axis)
 
     def add_prepare(self, left: Pattern, right: Pattern) -> Any:
         return self._either("add_prepare", left.nnz + right.nnz, left.indices.dtype, left, right)
@@ -170,6 +210,11 @@ class TieredKernels(ScipyKernels):
         if _is_large(pattern.nnz, rhs.shape[1]):
             return compiled_kernels()._matmul(pattern, rhs, values)
         return super()._matmul(pattern, rhs, values)
+
+    def _transpose_matmul(self, pattern: Pattern, values: Array, rhs: Array) -> Array:
+        if rhs.shape[1] == 1 and _is_large(pattern.nnz):
+            return compiled_kernels()._transpose_matmul(pattern, values, rhs)
+        return super()._transpose_matmul(pattern, values, rhs)
 
     def _sampled_matmul(self, pattern: Pattern, rhs_t: Array, lhs: Array) -> Array:
         if _is_large(pattern.nnz, lhs.shape[1]):

@@ -17,7 +17,8 @@ from ..._contract.protocol import AnyBackend, CsrAddition
 from ..._contract.shapes import dims
 from ..context import context_of
 from .judge import Pair, widened
-from .patterns import CheckedPatterns, own_handle
+from .patterns import own_handle
+from .subsets import CheckedSubsets
 
 
 def _primitive_of(method: str) -> Primitive | None:
@@ -31,7 +32,7 @@ def _unwrapped(argument: Any) -> Any:
     return argument.own if isinstance(argument, Pair) else argument
 
 
-class CheckedBackend(CheckedPatterns):
+class CheckedBackend(CheckedSubsets):
     """See `checked`. It takes an optional route just where the wrapped backend would."""
 
     def __init__(self, inner: AnyBackend) -> None:
@@ -67,6 +68,10 @@ class CheckedBackend(CheckedPatterns):
         comparisons: dict[str, Callable[..., Any]] = {
             "csr_batched": self._csr_batched,
             "csr_entry_rows": self._csr_entry_rows,
+            "csr_filter": self._csr_filter,
+            "csr_intersect": self._csr_intersect,
+            "csr_take_columns": self._csr_take_columns,
+            "csr_take_rows": self._csr_take_rows,
             "csr_held_arrays": self._csr_held_arrays,
             "csr_indices": self._csr_indices,
             "csr_is_canonical": self._csr_is_canonical,

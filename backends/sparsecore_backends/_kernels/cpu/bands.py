@@ -47,7 +47,7 @@ def _may_have_bands(pattern: Pattern) -> bool:
     rows = (np.arange(1, _SAMPLES + 1) * 0.6180339887 % 1 * (pattern.shape[0] - 1)).astype(np.intp)
     above, start, stop = (pattern.indptr[rows + step] for step in range(3))
     moved_on = pattern.indices.take(start, mode="clip") == pattern.indices.take(above, mode="clip") + 1
-    return 2 * np.count_nonzero(moved_on & (stop - start == start - above)) > _SAMPLES
+    return bool(2 * np.count_nonzero(moved_on & (stop - start == start - above)) > _SAMPLES)
 
 
 def find(kernels: CpuBase, pattern: Pattern) -> tuple[Buffer, Buffer] | None:

@@ -12,6 +12,7 @@ import numpy as np
 from sparsecore.toolkit import Array, host_memory
 
 from ..pattern import Pattern
+from ..portable.host_subsets import is_packed
 from ..portable.kernels import Kernels
 from ..portable.numpy_scatter import scatter_reduce
 from . import movement, sorting
@@ -75,9 +76,7 @@ class CpuBase(Kernels):
         return cast("A", result)
 
     def take_entries(self, values: Buffer, index: Buffer) -> Buffer:
-        # Strided values are not packed first: the cost must follow the index, however long they are.
-        fits_kernel = values.flags.c_contiguous and values.flags.aligned and values.itemsize >= 4
-        if len(index) < FEW_ENTRIES or not fits_kernel:
+        if len(index) < FEW_ENTRIES or not is_packed(values):
             taken: Buffer = values[index]
             return taken
         out = np.empty(len(index), values.dtype)

@@ -12,7 +12,7 @@ import numpy as np
 from sparsecore.toolkit import Shape
 
 from ..pattern import Matrix, Pattern, Product, Summand
-from . import addition, coordinates, dense_products, movement, sampled_spgemm, spgemm, sums
+from . import addition, cells, coordinates, dense_products, lines, movement, sampled_spgemm, spgemm, subsets, sums
 from .base import FEW_ENTRIES, CpuBase
 from .runtime.parts import Buffer
 
@@ -30,6 +30,24 @@ class CpuKernels(CpuBase):
     def sort_coordinates(self, rows: Buffer, columns: Buffer, shape: Shape) -> coordinates.Sorted:
         found = None if len(rows) < FEW_ENTRIES else coordinates.sort_and_merge(self, rows, columns, shape)
         return super().sort_coordinates(rows, columns, shape) if found is None else found
+
+    def take_rows(self, pattern: Pattern, rows: Buffer, values: Buffer | None) -> Matrix | None:
+        return subsets.take_rows(self, pattern, rows, values)
+
+    def take_columns(self, pattern: Pattern, columns: Buffer, values: Buffer | None) -> Matrix | None:
+        return subsets.take_columns(self, pattern, columns, None if values is None else self.prepare(values))
+
+    def filtered(self, pattern: Pattern, keep: Buffer, values: Buffer | None) -> Matrix | None:
+        return subsets.filtered(self, pattern, keep, None if values is None else self.prepare(values))
+
+    def intersect(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer] | None:
+        return subsets.intersect(self, left, right)
+
+    def cells(self, pattern: Pattern, values: Buffer, rows: Buffer, columns: Buffer) -> Buffer | None:
+        return cells.cells(self, pattern, values, rows, columns)
+
+    def line_sum(self, pattern: Pattern, values: Buffer, axis: int) -> Buffer | None:
+        return lines.line_sum(self, pattern, self.prepare(values), axis)
 
     def add_prepare(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer]:
         found = sums.union(self, left, right)
@@ -52,6 +70,11 @@ class CpuKernels(CpuBase):
             vector = np.ascontiguousarray(rhs[:, 0])
             return dense_products.product(self, pattern, rhs.dtype, ())(values, vector)[:, None]
         return dense_products.product(self, pattern, rhs.dtype, rhs.shape[1:])(values, rhs)
+
+    def _transpose_matmul(self, pattern: Pattern, values: Buffer, rhs: Buffer) -> Buffer:
+        if rhs.shape[1] == 1:
+            return lines.transposed_vector_product(self, pattern, values, self.prepare(rhs[:, 0]))[:, None]
+        return np.asarray(super()._transpose_matmul(pattern, values, rhs))
 
     def _sampled_matmul(self, pattern: Pattern, rhs_t: Buffer, lhs: Buffer) -> Buffer:
         return dense_products.sampled_matmul(self, pattern, lhs, rhs_t)

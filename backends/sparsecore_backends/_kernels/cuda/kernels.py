@@ -89,7 +89,7 @@ class CudaKernels(VendorKernels):
         if "csr_add" not in self._native:
             return super().add(output, left, right)
         sides = [
-            (side, None if side.pattern.plan(self.is_canonical) else side.pattern.plan(self.cells).order)
+            (side, None if side.pattern.plan(self.is_canonical) else side.pattern.plan(self.cell_runs).order)
             for side in (left, right)
         ]
         return self._driver.add(output, output.plan(self.entry_rows), sides)

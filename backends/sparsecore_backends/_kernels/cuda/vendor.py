@@ -49,7 +49,7 @@ class VendorKernels(Kernels):
 
     # Duplicates
 
-    def cells(self, pattern: Pattern) -> Runs:
+    def cell_runs(self, pattern: Pattern) -> Runs:
         """Group the entries of a pattern that is not canonical by their cell."""
         return runs_of(self.xp, pattern.plan(self.merged).slots)
 
@@ -57,7 +57,7 @@ class VendorKernels(Kernels):
         pattern, values = matrix.pattern, self.widened(matrix.values)
         if pattern.plan(self.is_canonical):
             return Matrix(pattern, values)
-        sums = reduce_runs(self.xp, values.mT if values.ndim == 2 else values, pattern.plan(self.cells), "sum")
+        sums = reduce_runs(self.xp, values.mT if values.ndim == 2 else values, pattern.plan(self.cell_runs), "sum")
         return Matrix(pattern.plan(self.merged).pattern, sums.mT if values.ndim == 2 else sums)
 
     def _spread(self, matrix: Matrix, places: Callable[[Pattern], Array], size: int) -> Array:
@@ -74,7 +74,7 @@ class VendorKernels(Kernels):
     def _on_union(self, side: Summand, size: int) -> Array:
         slots = side.slots
         if not side.pattern.plan(self.is_canonical):
-            runs = side.pattern.plan(self.cells)
+            runs = side.pattern.plan(self.cell_runs)
             slots = self.take_entries(slots, self.take_entries(runs.order, runs.ends))
         return self._spread(Matrix(side.pattern, scaled(self.widened(side.values), side.factor)), lambda _: slots, size)
 

@@ -46,6 +46,26 @@ class Kernels(PatternKernels):
         pattern, permutation = matrix.pattern.plan(self.transposed)
         return Matrix(pattern, self.take_entries(matrix.values, permutation))
 
+    # The kernels of `Subsets` and `Lines`, which get their values unprepared. None asks for the frontend's version.
+
+    def take_rows(self, pattern: Pattern, rows: Array, values: Array | None) -> Matrix | None:
+        return None
+
+    def take_columns(self, pattern: Pattern, columns: Array, values: Array | None) -> Matrix | None:
+        return None
+
+    def filtered(self, pattern: Pattern, keep: Array, values: Array | None) -> Matrix | None:
+        return None
+
+    def intersect(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array] | None:
+        return None
+
+    def cells(self, pattern: Pattern, values: Array, rows: Array, columns: Array) -> Array | None:
+        return None
+
+    def line_sum(self, pattern: Pattern, values: Array, axis: int) -> Array | None:
+        return None
+
     # Sums
 
     def add_prepare(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array]:
@@ -91,7 +111,11 @@ class Kernels(PatternKernels):
         if rhs.shape[1] == 0:
             return self.xp.zeros((pattern.shape[1 if transpose else 0], 0), dtype=values.dtype, device=values.device)
         if transpose:
-            pattern, values = self.transpose(Matrix(pattern, values))
+            return self._transpose_matmul(pattern, values, rhs)
+        return self._matmul(*self.with_rows_of(pattern, rhs), values)
+
+    def _transpose_matmul(self, pattern: Pattern, values: Array, rhs: Array) -> Array:
+        pattern, values = self.transpose(Matrix(pattern, values))
         return self._matmul(*self.with_rows_of(pattern, rhs), values)
 
     def _matmul(self, pattern: Pattern, rhs: Array, values: Array) -> Array:

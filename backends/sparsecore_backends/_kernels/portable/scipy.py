@@ -9,18 +9,18 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.sparse import _sparsetools, csr_array
+from scipy.sparse import _sparsetools
 
 from sparsecore import FormatError
-from sparsecore.toolkit import Array, host_memory, read_only
+from sparsecore.toolkit import Array, host_memory
 
-from ..pattern import Pattern, Product, Summand
+from ..pattern import Matrix, Pattern, Product, Summand
+from . import host_subsets
+from .host_subsets import as_scipy
 from .kernels import Kernels, scaled
 from .numpy_scatter import scatter_reduce
 
-
-def _as_scipy(pattern: Pattern, values: Array) -> Any:
-    return csr_array((values, read_only(pattern.indices), read_only(pattern.indptr)), pattern.shape, copy=False)
+_loops: Any = _sparsetools
 
 
 class ScipyKernels(Kernels):
@@ -29,8 +29,41 @@ class ScipyKernels(Kernels):
 
     def transposed(self, pattern: Pattern) -> tuple[Pattern, Array]:
         # Conversion to CSC is a stable counting sort that keeps duplicates; the values carry the permutation.
-        columns = _as_scipy(pattern, np.arange(pattern.nnz, dtype=pattern.indices.dtype)).tocsc()
+        columns = as_scipy(pattern, np.arange(pattern.nnz, dtype=pattern.indices.dtype)).tocsc()
         return self.pattern(columns.indptr, columns.indices, (pattern.shape[1], pattern.shape[0])), columns.data
+
+    def is_canonical(self, pattern: Pattern) -> bool:
+        return bool(_loops.csr_has_canonical_format(pattern.shape[0], pattern.indptr, pattern.indices))
+
+    def take_entries(self, values: Array, index: Array) -> Array:
+        # `take` is the faster, but first copies all of a strided array.
+        return values.take(index) if host_subsets.is_packed(values) else values[index]
+
+    def take_rows(self, pattern: Pattern, rows: Array, values: Array | None) -> Matrix | None:
+        fits = values is not None and host_subsets.is_packed(values)
+        return host_subsets.take_rows(self, pattern, rows, values) if fits else None
+
+    def take_columns(self, pattern: Pattern, columns: Array, values: Array | None) -> Matrix | None:
+        return host_subsets.take_columns(self, pattern, columns, values)
+
+    def filtered(self, pattern: Pattern, keep: Array, values: Array | None) -> Matrix | None:
+        return host_subsets.filtered(self, pattern, keep, values)
+
+    def intersect(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array] | None:
+        return host_subsets.intersect(self, left, right)
+
+    def cells(self, pattern: Pattern, values: Array, rows: Array, columns: Array) -> Array | None:
+        return host_subsets.cells(self, pattern, values, rows, columns)
+
+    @np.errstate(all="ignore")
+    def line_sum(self, pattern: Pattern, values: Array, axis: int) -> Array | None:
+        # As a factor, `1 + 0j` would turn a complex infinity into NaN.
+        if values.dtype.kind == "c" or host_subsets.is_wide(pattern):
+            return None
+        wide, ones = values.astype(np.float64, copy=False), np.ones(pattern.shape[1 - axis])
+        if axis:
+            return self._transposed_vector_product(pattern, wide, ones).astype(values.dtype, copy=False)
+        return ScipyKernels.product(self, pattern, ones.dtype, ())(wide, ones).astype(values.dtype, copy=False)
 
     def prepare(self, array: Array) -> Array:
         """Return an aligned array with a unit stride on its last axis."""
@@ -54,7 +87,7 @@ class ScipyKernels(Kernels):
     def product(self, pattern: Pattern, dtype: np.dtype[Any], width: tuple[int, ...]) -> Product:
         """Return the product with a matrix of shape `(N, *width)` or a vector."""
         # These are the loops behind SciPy's `@`. Building a `csr_array` takes longer than a small product.
-        loop: Any = _sparsetools.csr_matvecs if width else _sparsetools.csr_matvec
+        loop = _loops.csr_matvecs if width else _loops.csr_matvec
         fixed, shape = (*pattern.shape, *width, pattern.indptr, pattern.indices), (pattern.shape[0], *width)
 
         def multiply(values: Array, rhs: Array) -> Array:
@@ -69,12 +102,22 @@ class ScipyKernels(Kernels):
             return self.product(pattern, rhs.dtype, ())(values, rhs[:, 0])[:, None]
         return self.product(pattern, rhs.dtype, rhs.shape[1:])(values, rhs)
 
+    def _transposed_vector_product(self, pattern: Pattern, values: Array, y: Array) -> Array:
+        out = np.zeros(pattern.shape[1], values.dtype)
+        _loops.csc_matvec(*pattern.shape[::-1], pattern.indptr, pattern.indices, values, y, out)
+        return out
+
+    def _transpose_matmul(self, pattern: Pattern, values: Array, rhs: Array) -> Array:
+        if rhs.shape[1] == 1:
+            return self._transposed_vector_product(pattern, values, rhs[:, 0])[:, None]
+        return super()._transpose_matmul(pattern, values, rhs)
+
     def _product_pattern(self, left: Pattern, right: Pattern) -> tuple[Array, Array]:
         terms = int(np.diff(right.indptr)[left.indices].sum(dtype=np.int64))
         if 16 * min(terms, left.shape[0] * right.shape[1]) > host_memory():
             # It may not fit, and only the base class can find out without allocating it.
             return super()._product_pattern(left, right)
         # Booleans cannot cancel or wrap around.
-        product = _as_scipy(left, np.ones(left.nnz, bool)) @ _as_scipy(right, np.ones(right.nnz, bool))
+        product = as_scipy(left, np.ones(left.nnz, bool)) @ as_scipy(right, np.ones(right.nnz, bool))
         product.sort_indices()
         return product.indptr, product.indices

@@ -1,0 +1,76 @@
+"""One number for each row or each column: sums, and the transpose's product with a vector."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..pattern import Pattern
+from ..portable.host_subsets import is_wide
+from .base import CpuBase
+from .runtime.launch import kernel
+from .runtime.parts import Buffer, row_share, row_span, unsigned
+
+_ENTRIES_PER_SHARE = 20_000
+_MOST_SHARES = 16
+
+
+@kernel(outputs=1)
+def sum_rows(part: int, parts: int, indptr: Buffer, values: Buffer, out: Buffer) -> None:
+    first, last = row_share(indptr, part, parts)
+    for row in range(first, last):
+        entry, stop = row_span(indptr, row)
+        total = 0.0
+        while entry < stop:
+            total += values[entry]
+            entry += unsigned(1)
+        out[row] = total
+
+
+@kernel(outputs=1)
+def sum_columns(part: int, parts: int, indices: Buffer, values: Buffer, out: Buffer) -> None:
+    """One part does it all."""
+    for entry in range(unsigned(len(indices))):
+        out[unsigned(indices[entry])] += values[entry]
+
+
+@np.errstate(all="ignore")
+def line_sum(kernels: CpuBase, pattern: Pattern, values: Buffer, axis: int) -> Buffer | None:
+    """Add real values in stored order and in double precision, as the plain tier and the frontend do."""
+    if values.dtype.kind == "c" or (axis and is_wide(pattern)):
+        return None
+    if axis:
+        out = np.zeros(pattern.shape[1])
+        kernels.team.run(sum_columns, 0, pattern.indices, values, out)
+    else:
+        out = np.empty(pattern.shape[0])
+        kernels.team.run(sum_rows, pattern.nnz + 8 * len(out), pattern.indptr, values, out)
+    return out.astype(values.dtype, copy=False)
+
+
+@kernel(outputs=1)
+def scatter_products(
+    part: int, parts: int, indptr: Buffer, indices: Buffer, values: Buffer, y: Buffer, shares: Buffer
+) -> None:
+    first, last = row_share(indptr, part, parts)
+    size = len(shares) // parts
+    mine = shares[part * size : (part + 1) * size]
+    for column in range(unsigned(size)):
+        mine[column] = 0
+    for row in range(first, last):
+        entry, stop = row_span(indptr, row)
+        factor = y[row]
+        while entry < stop:
+            mine[unsigned(indices[entry])] += values[entry] * factor
+            entry += unsigned(1)
+
+
+@np.errstate(all="ignore")
+def transposed_vector_product(kernels: CpuBase, pattern: Pattern, values: Buffer, y: Buffer) -> Buffer:
+    """Add up a few stretches of rows apart. How many follows from the size alone, and so do the bits."""
+    columns = pattern.shape[1]
+    affordable = 1 if pattern.nnz < columns + _ENTRIES_PER_SHARE else max(2, pattern.nnz // (16 * columns + 100_000))
+    parts = min(_MOST_SHARES, 1 << affordable.bit_length() - 1)
+    shares = np.empty(parts * columns, values.dtype)
+    work = 2 * pattern.nnz + 8 * pattern.shape[0]
+    kernels.team.run(scatter_products, work, pattern.indptr, pattern.indices, values, y, shares, parts=parts)
+    return shares if parts == 1 else np.add.reduce(shares.reshape(parts, columns))

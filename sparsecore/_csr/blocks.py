@@ -1,0 +1,41 @@
+"""The operands of `bmat` and `kron`, which may be dense or SciPy's, as matrices of one backend."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._contract.aliases import Device, DType, Operation
+from .._contract.protocol import AnyBackend
+from .._pattern.structure import Parts
+from .._validate.arrays import is_array
+from . import elementwise, formats, native, transfer
+from .inputs import Inputs
+from .tensor import CsrTensor
+
+
+def as_blocks(
+    op: str, items: Sequence[Any], backend: AnyBackend | str | None, device: Device, dtype: DType, operation: Operation
+) -> tuple[Inputs, list[Parts]]:
+    """A tensor is moved or cast only where a keyword asks for it. The other items follow the first tensor."""
+    first = next((item for item in items if isinstance(item, CsrTensor)), None)
+    if first is None or backend is not None:
+        inputs = Inputs(op, backend, device, dtype, operation, *items)
+    else:
+        inputs = Inputs(op, first.backend, first.device if device is None else device, dtype, operation)
+
+    def converted(item: Any) -> Parts:
+        if not isinstance(item, CsrTensor):
+            sparse = not is_array(item) and native.is_scipy(item)
+            return native.from_scipy(inputs, item) if sparse else formats.from_dense(inputs, item)
+        parts = item._parts
+        if backend is not None and item.backend != inputs.context.backend:
+            parts = transfer.to_backend(*parts, backend, inputs.device)
+        elif device is not None:
+            parts = transfer.to_device(*parts, inputs.device)
+        return parts if dtype is None else elementwise.astype(*parts, dtype, op)
+
+    blocks = [converted(item) for item in items]
+    for block, _ in blocks:
+        blocks[0][0].check_compatible(op, block)
+    return inputs, blocks

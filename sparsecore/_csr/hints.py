@@ -1,0 +1,73 @@
+"""What to write in place of the SciPy and torch names that a `CsrTensor` does not have."""
+
+from __future__ import annotations
+
+_ON_VALUES = "Use A.with_values(A.values.{name}(...))."
+
+_ADVICE = {
+    ("tocsr", "to_sparse_csr", "to_sparse", "asformat"): "It is CSR already. For SciPy's type, use A.to_scipy().",
+    ("tocsc", "to_sparse_csc"): "Use A.to_csc() for the arrays, or A.to_scipy().tocsc() for SciPy's type.",
+    ("tocoo", "to_sparse_coo"): "Use A.to_coo() for the arrays, or A.to_scipy().tocoo() for SciPy's type.",
+    ("tolil", "todok", "todia", "tobsr", "reshape", "resize"): "Use A.to_scipy().{name}(...).",
+    ("todense", "A", "numpy", "tolist"): "Use A.toarray() for the dense matrix, or A.to_scipy() to stay sparse.",
+    ("row", "col", "coords", "coo"): "Use rows, cols, values = A.to_coo().",
+    ("crow_indices", "rowptr"): "Use A.indptr.",
+    ("col_indices",): "Use A.indices.",
+    ("csr",): "Use A.indptr, A.indices and A.values.",
+    ("format", "getformat", "layout", "is_sparse", "is_sparse_csr"): "It is always CSR.",
+    ("setdiag", "set_diag", "fill_diag"): "The pattern is immutable. Use A = A.with_diagonal(v, k).",
+    ("remove_diag",): "Use A = A.with_diagonal(0).without_zeros().",
+    ("get_diag", "diag"): "Use A.diagonal().",
+    ("eliminate_zeros", "prune"): "The pattern is immutable. Use A = A.without_zeros().",
+    ("sum_duplicates", "sort_indices", "sorted_indices"): "The pattern is immutable. Use A = A.coalesce().",
+    ("has_canonical_format", "has_sorted_indices", "is_coalesced"): "Use A.is_canonical.",
+    ("check_format",): "Every constructor has validated it already.",
+    ("getnnz", "_nnz"): "Use A.nnz, or A.count_nonzero(axis) for the cells that are not zero.",
+    ("size", "numel", "get_shape", "sizes", "sparse_sizes"): "Use A.shape, or A.nnz for the number of entries.",
+    ("dim",): "Use A.ndim.",
+    ("getrow",): "Use A[i].",
+    ("getcol",): "Use A[:, j].",
+    ("index_select", "narrow", "select", "take"): "Use A[rows] or A[:, cols].",
+    ("t", "permute", "swapaxes"): "Use A.T, or A.mT for a batch.",
+    ("getH", "adjoint"): "Use A.H, or A.mH for a batch.",
+    ("conjugate",): "Use A.conj().",
+    ("mm", "mv", "bmm", "spmm", "spspmm"): "Use A @ x.",
+    ("sub", "subtract"): "Use A - B.",
+    ("div", "divide"): "Use A / x.",
+    ("neg",): "Use -A.",
+    ("abs",): "Use abs(A).",
+    ("pow", "square"): "Use A ** p.",
+    ("amax", "nanmax"): "Use A.max(axis), which propagates NaN.",
+    ("amin", "nanmin"): "Use A.min(axis), which propagates NaN.",
+    ("any", "all"): "Use A.count_nonzero(axis).",
+    ("var", "std"): "The variance is (A ** 2).mean(axis) - A.mean(axis) ** 2.",
+    ("clip", "clamp"): "Use A.maximum(low).minimum(high).",
+    ("relu",): "Use A.maximum(0).",
+    ("sin", "tan", "sinh", "tanh", "arcsin", "arctan", "arcsinh", "arctanh", "expm1"): "Use np.{name}(A), or A.map(f).",
+    ("floor", "ceil", "rint", "trunc", "deg2rad", "rad2deg", "isnan"): "Use np.{name}(A), or A.map(f).",
+    ("round",): "Use np.rint(A), or A.map(f).",
+    ("exp", "log", "cos", "sigmoid"): "It would be dense. For the stored entries, use A.with_values(f(A.values)).",
+    ("clone",): "Use A.copy().",
+    ("set_value", "fill_value"): "Use A.with_values(values).",
+    ("detach", "requires_grad_", "contiguous", "pin_memory"): _ON_VALUES,
+    ("grad", "grad_fn", "requires_grad", "is_leaf", "is_cuda"): "Use A.values.{name}.",
+    ("to", "type", "type_as"): "Use A.to_device(device) or A.astype(dtype).",
+    ("cpu", "cuda"): 'Use A.to_device("{name}").',
+    ("float", "double", "half", "bfloat16", "asfptype"): "Use A.astype(dtype).",
+    ("bool", "int", "long"): "Values are always floating. For ones where A is not zero, use A != 0.",
+}
+_HINTS = {name: advice.format(name=name) for names, advice in _ADVICE.items() for name in names}
+
+ASSIGNMENT = (
+    "A[...] = x: the pattern is immutable. Use A.with_values(values) or A.with_diagonal(v), add a CsrTensor to it, "
+    "or collect the entries and call from_coo."
+)
+
+
+def missing(name: str) -> AttributeError:
+    message = f"'CsrTensor' object has no attribute {name!r}"
+    return AttributeError(f"{message}. {_HINTS[name]}" if name in _HINTS else message)
+
+
+def not_assignable(name: str) -> AttributeError:
+    return AttributeError(f"A.{name} cannot be replaced, as other tensors may share it. Use A = A.with_values(v).")

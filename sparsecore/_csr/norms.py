@@ -1,0 +1,84 @@
+"""Vector and matrix norms, as `numpy.linalg.norm` has them for the dense matrix."""
+
+from __future__ import annotations
+
+import math
+
+from .._contract.aliases import Array
+from .._contract.errors import OptionError, ShapeError, UnsupportedError
+from .._pattern.structure import Structure
+from .._primitives.casts import widened
+from .._validate.values import as_scalar
+from .axes import Axes, Axis, parse_axes
+from .extrema import extreme_over
+from .reordering import coalesce
+from .totals import summed
+
+_EXTREMES = {math.inf: "max", -math.inf: "min"}
+
+
+def _root(a: Structure, sums: Array, p: float) -> Array:
+    """At zero the root has no slope, and the gradient would be NaN. Zero is a subgradient there."""
+    xp = a.context.xp
+    if a.context.capabilities.autodiff.differentiate is None:
+        return sums ** (1 / p)
+    is_zero = sums == 0
+    return xp.where(is_zero, xp.zeros_like(sums), xp.where(is_zero, xp.ones_like(sums), sums) ** (1 / p))
+
+
+def _euclidean(a: Structure, values: Array, axes: Axes) -> Array:
+    context, xp = a.context, a.context.xp
+    if context.is_complex(values):
+        squares = xp.real(values) ** 2 + xp.imag(values) ** 2
+    elif len(axes.matrix) == 2 and values.ndim == 1 and values.dtype == xp.float64:
+        # One pass with no temporary. In single precision, a dot product drifts where `sum` does not.
+        return _root(a, xp.vecdot(values, values), 2)
+    else:
+        squares = values * values
+    return _root(a, summed(a, squares, axes), 2)
+
+
+def _of_vectors(a: Structure, values: Array, order: object, axes: Axes) -> Array:
+    xp, p = a.context.xp, 2.0 if order is None else as_scalar(order)
+    if not isinstance(p, float) or not (p >= 0 or p in _EXTREMES):
+        raise OptionError(f"norm: along one axis, ord must be None, inf, -inf or a number from 0 up; got {order!r}.")
+    if p == 2:
+        return _euclidean(a, values, axes)
+    sizes = xp.abs(values)
+    if p in _EXTREMES:
+        return extreme_over("norm", _EXTREMES[p], a, sizes, axes)
+    if p == 0:
+        return summed(a, xp.astype(sizes != 0, sizes.dtype), axes)
+    return summed(a, sizes, axes) if p == 1 else _root(a, summed(a, sizes**p, axes), p)
+
+
+def _of_matrices(a: Structure, values: Array, order: object, axes: Axes) -> Array:
+    xp, p = a.context.xp, as_scalar(order)
+    if order is None or (isinstance(order, str) and order == "fro"):
+        return _euclidean(a, values, axes)
+    if p in (2, -2) or (isinstance(order, str) and order == "nuc"):
+        raise UnsupportedError(
+            f"norm: ord={order!r} needs singular values. For the largest, use scipy.sparse.linalg.svds(A, 1)."
+        )
+    if not isinstance(p, float) or abs(p) not in (1, math.inf):
+        raise OptionError(f"norm: for a matrix, ord must be None, 'fro', 1, -1, inf or -inf; got {order!r}.")
+    if len(axes.matrix) != 2:
+        raise UnsupportedError(f"norm: ord={order!r} is for the last two axes; got one that is a leading axis.")
+    if axes.cells == 0:
+        raise ShapeError(f"norm: ord={order!r} has no line to choose, as the matrix has shape {a.shape}.")
+    along = axes.matrix[0 if abs(p) == 1 else 1]
+    sums = summed(a, xp.abs(values), axes._replace(matrix=(along,)))
+    return xp.max(sums, axis=-1) if p > 0 else xp.min(sums, axis=-1)
+
+
+def norm(a: Structure, values: Array, order: object, axis: Axis, keepdims: bool) -> Array:
+    context = a.context
+    axes = parse_axes("norm", a, values, (-2, -1) if axis is None and order is not None else axis, keepdims)
+    count = len(axes.leading) + len(axes.matrix)
+    if axis is not None and count not in (1, 2):
+        raise ShapeError(f"norm: axis must name one axis, or two; got {axis}.")
+    a, values = coalesce(a, values)
+    # Squares overflow half precision long before a norm does.
+    wide = widened(context, values)
+    result = (_of_vectors if count == 1 else _of_matrices)(a, wide, order, axes)
+    return axes.shaped(a, result if wide is values else context.xp.astype(result, values.dtype))

@@ -1,0 +1,58 @@
+"""Sums over the dense matrix: `sum`, `mean` and `count_nonzero`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._contract.aliases import Array, DType
+from .._pattern.plans import row_counts
+from .._pattern.structure import Structure
+from .._primitives.casts import widened
+from .._primitives.dense import scatter_add
+from .._primitives.lines import line_sum
+from .axes import Axes, Axis, parse_axes
+from .elementwise import astype
+from .reordering import coalesce
+
+
+def summed(a: Structure, values: Array, axes: Axes) -> Array:
+    """Return the sums, without the axes that `keepdims` keeps."""
+    context, xp = a.context, a.context.xp
+    if len(axes.matrix) == 2:
+        everything = len(axes.leading) == values.ndim - 1
+        return xp.sum(values, axis=None if everything else (*axes.leading, -1), dtype=values.dtype)
+    if axes.leading:
+        values = xp.sum(values, axis=axes.leading, dtype=values.dtype)
+    if not axes.matrix:
+        return context.call(scatter_add, values, a)
+    return context.call(line_sum, values, a, -1 - axes.matrix[0])
+
+
+def total(
+    a: Structure, values: Array, axis: Axis, dtype: DType = None, out: Any = None, keepdims: bool = False
+) -> Array:
+    axes = parse_axes("sum", a, values, axis, keepdims, out)
+    return axes.shaped(a, summed(a, values if dtype is None else astype(a, values, dtype, "sum")[1], axes))
+
+
+def mean(a: Structure, values: Array, axis: Axis, dtype: DType, out: Any, keepdims: bool) -> Array:
+    axes = parse_axes("mean", a, values, axis, keepdims, out)
+    if dtype is not None:
+        values = astype(a, values, dtype, "mean")[1]
+    # The sum may overflow half precision where the mean does not.
+    means = summed(a, widened(a.context, values), axes) / float(axes.cells)
+    return axes.shaped(a, means if means.dtype == values.dtype else a.context.xp.astype(means, values.dtype))
+
+
+def count_nonzero(a: Structure, values: Array, axis: Axis, keepdims: bool) -> Array:
+    context, xp = a.context, a.context.xp
+    axes = parse_axes("count_nonzero", a, values, axis, keepdims)
+    a, values = coalesce(a, values)
+    marks = values != 0
+    if len(axes.matrix) == 2:
+        everything = len(axes.leading) == values.ndim - 1
+        return axes.shaped(a, xp.count_nonzero(marks, axis=None if everything else (*axes.leading, -1)))
+    if axes.matrix == (-1,) and marks.ndim == 1 and context.reads_freely(marks) and bool(xp.all(marks)):
+        return axes.shaped(a, context.copy(a.cached(row_counts)))
+    # Double precision counts exactly as far as any matrix goes.
+    return axes.shaped(a, xp.astype(summed(a, xp.astype(marks, xp.float64), axes), xp.int64))
