@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
+
+from .turns import warm
 
 # Each script gets the name of a contender, and makes `A` its matrix.
 _POISSON = """
@@ -49,6 +53,17 @@ x, keep = rng.random(size), rng.random(size) < 0.5
 B = A.T
 A + B, A * B, 2 * A, A * x[:, None], A @ x, A @ np.ones((size, 8)), A @ np.ones((size, 64)), A @ B
 A.sum(0), A.sum(1), A[keep], A[:, keep], A.diagonal()
+"""
+_SINGLE_CELL = """
+import sys, time, numpy as np, scipy.sparse as sp
+from examples import single_cell
+indptr, indices, counts, shape, types = single_cell.generate_counts()
+started = time.perf_counter()
+if sys.argv[1] == "sparsecore":
+    good, embedding = single_cell.analyse(single_cell.sc.CsrTensor.from_csr(indptr, indices, counts, shape))
+else:
+    good, embedding = single_cell.analyse(sp.csr_array((counts, indices, indptr), shape), as_csr=sp.csr_array)
+print(time.perf_counter() - started, np.linalg.norm(embedding))
 """
 _CONTENDERS = ("scipy", "sparsecore")
 
@@ -94,8 +109,24 @@ def print_first_script(rounds: int) -> None:
         print(f"| {entries:,} | {theirs:.2f} s | {cold:.1f} s | {warm:.2f} s |", flush=True)
 
 
+def print_single_cell(rounds: int) -> None:
+    """Our time includes validating the matrix, importing Numba and loading the kernels from a warm cache."""
+    warm("float64")
+    runs = []
+    for contender in _CONTENDERS * rounds:
+        output = subprocess.check_output([sys.executable, "-c", _SINGLE_CELL, contender], cwd=Path(__file__).parents[1])
+        runs.append([float(word) for word in output.split()])
+    if not all(math.isclose(norm, runs[0][1], rel_tol=1e-9) for _, norm in runs):
+        raise SystemExit("The contenders disagree on the single-cell analysis.")
+    theirs, ours = ([seconds for seconds, _ in runs[side::2]] for side in (0, 1))
+    ratios = [first / second for first, second in zip(theirs, ours, strict=True)]
+    print("| job | SciPy | ours | SciPy's time over ours | range |\n|---|--:|--:|--:|--:|")
+    times = " | ".join(f"{statistics.median(seconds):.1f} s" for seconds in (theirs, ours))
+    print(f"| single cell | {times} | {statistics.median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f} |")
+
+
 def main() -> None:
-    tables = {"threads": print_jobs, "first-script": print_first_script}
+    tables = {"threads": print_jobs, "first-script": print_first_script, "single-cell": print_single_cell}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=tables, help="print one of the tables")
     parser.add_argument("--rounds", type=int, default=5)

@@ -53,7 +53,7 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
 
     def reductions() -> object:
         a = matrix()
-        return a.sum(0), a.sum(1), a.rmatvec(dense()), a.diagonal()
+        return a.sum(0), a.sum(1), a.rmatvec(dense()), a.diagonal(), a * dense(), a * dense(1)
 
     def softmax() -> object:
         a = matrix()
@@ -72,7 +72,7 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
     yield "A + B", sums
     yield "A @ B", lambda: (a := matrix(), a @ a, a.sampled_sparse_matmul(a, a))
     yield "selections", selections
-    yield "sums along an axis, and rmatvec", reductions
+    yield "sums and scaling along an axis, and rmatvec", reductions
     yield "to_dense and mul_dense", dense_cells
     if dtype.startswith("float"):
         yield "softmax", softmax

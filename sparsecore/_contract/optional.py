@@ -251,7 +251,10 @@ class Subsets(Protocol[A, H]):
 
 
 class Lines(Protocol[A, H_contra]):
-    """Sums along an axis. The method may return `NotImplemented` to get the generic version."""
+    """One number for each line: a row for `axis` 0, and a column for 1. A method may return `NotImplemented`."""
 
     def csr_line_sum(self, handle: H_contra, values: A, axis: int, /) -> A:
-        """Return the sum of each row for `axis` 0, or of each column for 1, totalled in double precision on the CPU."""
+        """Return the sum of each line, totalled in double precision on the CPU."""
+
+    def csr_scale_lines(self, handle: H_contra, values: A, vector: A, axis: int, /) -> A:
+        """Return each value times the element of `vector` for its line."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._contract.aliases import Array
 from .._contract.errors import ShapeError
@@ -10,7 +10,7 @@ from .._contract.shapes import broadcast, dims
 from .._pattern.plans import coordinates, places_in_transpose
 from .._pattern.structure import Parts, Structure
 from .._primitives import dense as primitives
-from .._primitives.lines import spread
+from .._primitives.lines import scale_lines, spread
 from .._primitives.movement import take_entries
 from .._validate.operands import check_same_shape
 from .._validate.options import check_choice
@@ -51,11 +51,22 @@ def mul_dense(a: Structure, values: Array, dense: Array) -> Parts:
     return a, values * factors
 
 
-def _with_factors(op: str, a: Structure, values: Array, other: Any) -> list[Array]:
-    """Return the values and, for each, the element of a scalar or of a dense array broadcast to A's shape."""
+class _Factors(NamedTuple):
+    """A scalar, or a dense array that broadcasts to A's shape, in one dtype with the values."""
+
+    values: Array
+    numbers: Any
+    """One for each entry, or one for all; or with an `axis`, one for each row (0) or column (1)."""
+    axis: int | None = None
+
+    def by_entry(self, a: Structure) -> Any:
+        return self.numbers if self.axis is None else a.context.call(spread, self.numbers, a, self.axis)
+
+
+def _factors(op: str, a: Structure, values: Array, other: Any) -> _Factors:
     context = a.context
     if (number := as_scalar(other)) is not None:
-        return [*context.promote(op, values, complex_=isinstance(number, complex)), number]
+        return _Factors(context.promote(op, values, complex_=isinstance(number, complex))[0], number)
     dense = context.operand(op, "a factor that is not a number", other, a.device)
     rows, columns = (1, 1, *dense.shape)[-2:]
     if dense.ndim > values.ndim + 1 or rows not in (1, a.shape[0]) or columns not in (1, a.shape[1]):
@@ -65,21 +76,22 @@ def _with_factors(op: str, a: Structure, values: Array, other: Any) -> list[Arra
             f"broadcast to that.{hint}"
         )
     if rows != 1 and columns != 1:
-        return _aligned(op, a, values, _cells(a, dense))
+        values, cells = _aligned(op, a, values, _cells(a, dense))
+        return _Factors(values, cells)
     values, line = _aligned(op, a, values, context.xp.reshape(dense, (*dense.shape[:-2], rows * columns)))
-    if rows == columns:
-        return [values, line]
-    return [values, context.call(spread, line, a, 1 if rows == 1 else 0)]
+    return _Factors(values, line) if rows == columns else _Factors(values, line, 1 if rows == 1 else 0)
 
 
 def mul(a: Structure, values: Array, other: Any) -> Parts:
-    values, factors = _with_factors("mul", a, values, other)
-    return a, values * factors
+    found = _factors("mul", a, values, other)
+    if found.axis is not None and found.values.ndim == found.numbers.ndim == 1:
+        return a, a.context.call(scale_lines, found.values, found.numbers, a, found.axis)
+    return a, found.values * found.by_entry(a)
 
 
 def divide(a: Structure, values: Array, other: Any) -> Parts:
-    values, divisors = _with_factors("A / x", a, values, other)
-    return a, values / divisors
+    found = _factors("A / x", a, values, other)
+    return a, found.values / found.by_entry(a)
 
 
 def mul_nnz(a: Structure, values: Array, factors: Array, layout: str | None) -> Parts:

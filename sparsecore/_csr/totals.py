@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._contract.aliases import Array, DType
-from .._pattern.plans import row_counts
+from .._pattern.plans import column_counts, row_counts
 from .._pattern.structure import Structure
 from .._primitives.casts import widened
 from .._primitives.dense import scatter_add
@@ -52,7 +52,10 @@ def count_nonzero(a: Structure, values: Array, axis: Axis, keepdims: bool) -> Ar
     if len(axes.matrix) == 2:
         everything = len(axes.leading) == values.ndim - 1
         return axes.shaped(a, xp.count_nonzero(marks, axis=None if everything else (*axes.leading, -1)))
-    if axes.matrix == (-1,) and marks.ndim == 1 and context.reads_freely(marks) and bool(xp.all(marks)):
-        return axes.shaped(a, context.copy(a.cached(row_counts)))
+    if axes.matrix and marks.ndim == 1 and context.reads_freely(marks) and bool(xp.all(marks)):
+        by_row = axes.matrix == (-1,)
+        size = a.shape[0 if by_row else 1]
+        context.require_memory("count_nonzero", f"a result of {size} elements", 16 * size, a.device)
+        return axes.shaped(a, context.copy(a.cached(row_counts if by_row else column_counts)))
     # Double precision counts exactly as far as any matrix goes.
     return axes.shaped(a, xp.astype(summed(a, xp.astype(marks, xp.float64), axes), xp.int64))

@@ -120,6 +120,7 @@ _BYPASSES = {
     "csr_intersect": ["csr_indices", "csr_from_indices", "csr_add_prepare"],
     "csr_cells": ["csr_indices"],
     "csr_line_sum": ["csr_indices"],
+    "csr_scale_lines": ["csr_indices"],
 }
 
 

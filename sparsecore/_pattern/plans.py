@@ -61,7 +61,8 @@ def row_counts(a: Structure) -> Array:
 
 def column_counts(a: Structure) -> Array:
     xp, columns = a.context.xp, a.cached(index_arrays)[1]
-    return a.context.backend.scatter_reduce(xp.ones_like(columns, dtype=xp.int64), columns, a.shape[1], "sum")
+    ones = xp.broadcast_to(xp.ones(1, dtype=xp.int64, device=a.device), (a.nnz,))
+    return a.context.backend.scatter_reduce(ones, columns, a.shape[1], "sum")
 
 
 # These read the plans above, and are not cached themselves.

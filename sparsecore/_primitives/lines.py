@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .._contract.aliases import Array
-from .._contract.primitive import Method, Primitive
+from .._contract.primitive import Derivative, Method, Primitive, Rounding
 from .._dispatch.context import Context
 from .._pattern.plans import column_counts, lines_of, on_used_columns, row_counts
 from .._pattern.structure import Structure
-from .casts import for_long_sums
+from .casts import conjugate, for_long_sums
 from .define import adjoint_is, define
 from .movement import segment_sum, take_entries
 
@@ -44,6 +46,30 @@ line_sum: Primitive = define(
     kernel=_line_sum,
     method=Method("csr_line_sum", 3),
     derivative=adjoint_is(lambda: spread),
+)
+
+
+def _scale_lines(context: Context, values: Array, vector: Array, a: Structure, axis: int) -> Array:
+    """Multiply each entry by the element for its line."""
+    return values * spread.run(context, vector, a, axis)
+
+
+def _scaled_values(context: Context, grad: Array, values: Any, vector: Array, a: Structure, axis: int) -> Array:
+    return context.call(scale_lines, grad, conjugate(context, vector), a, axis)
+
+
+def _scaling_vector(context: Context, grad: Array, values: Array, vector: Any, a: Structure, axis: int) -> Array:
+    return context.call(line_sum, grad * conjugate(context, values), a, axis)
+
+
+scale_lines: Primitive = define(
+    "scale_lines",
+    ranks=(1, 1),
+    operand_shapes=lambda values, vector, a, axis: ((a.nnz,), (a.shape[axis],)),
+    core_shape=lambda values, vector, a, axis: (a.nnz,),
+    kernel=_scale_lines,
+    method=Method("csr_scale_lines", 4, rounding=Rounding(lambda *arguments: 1)),
+    derivative=Derivative("bilinear", (_scaled_values, _scaling_vector)),
 )
 
 

@@ -196,6 +196,17 @@ class Validator:
         self._one_dtype(op, weights, direction)
         self._real(op, weights)
 
+    def csr_line_sum(self, handle: Any, values: Array, axis: int) -> None:
+        check_choice("csr_line_sum", "axis", axis, (0, 1))
+        self._values("csr_line_sum", handle, values)
+
+    def csr_scale_lines(self, handle: Any, values: Array, vector: Array, axis: int) -> None:
+        op = "csr_scale_lines"
+        check_choice(op, "axis", axis, (0, 1))
+        self._values(op, handle, values)
+        self._array(op, "vector", vector, values.device, (self._backend.csr_shape(handle)[axis],))
+        self._one_dtype(op, values, vector)
+
     # What those are made of
 
     def _supported(self) -> str:

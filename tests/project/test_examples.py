@@ -9,6 +9,8 @@ import ising
 import node_data
 import numpy as np
 import pytest
+import scipy.sparse
+import single_cell
 import sliding_window
 import triangles
 from support import ROOT
@@ -58,6 +60,17 @@ def test_the_gat_learns_a_generated_graph():
 def test_the_gat_matches_the_published_accuracy_on_cora(data):
     cora = node_data.load(data / "cora.npz")
     assert np.mean([gat.train(cora, seed) for seed in range(5)]) == pytest.approx(0.83, abs=0.015)
+
+
+def test_the_single_cell_analysis_matches_scipy_and_finds_the_types():
+    indptr, indices, counts, shape, types = single_cell.generate_counts(600, 2000, 150_000)
+    theirs = scipy.sparse.csr_array((counts, indices, indptr), shape)
+    good, embedding = single_cell.analyse(sc.CsrTensor.from_scipy(theirs), 500, 10)
+    expected_good, expected = single_cell.analyse(theirs, 500, 10, as_csr=scipy.sparse.csr_array)
+    assert good.tolist() == expected_good.tolist()
+    assert not good.all()
+    np.testing.assert_allclose(abs(embedding), abs(expected), atol=1e-7)
+    assert single_cell.agreement_with_types(embedding, types[good]) > 0.95
 
 
 def test_sliding_window_attention_matches_dense_attention():

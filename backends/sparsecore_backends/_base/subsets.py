@@ -48,7 +48,13 @@ class SubsetOps(ArrayApiOps[A]):
         return NotImplemented if found is None else kernels.leave(found, values)
 
     def csr_line_sum(self, handle: CsrHandle, values: A, axis: int, /) -> Any:
-        self.csr_validate_values(handle, values)
+        self._validator.csr_line_sum(handle, values, axis)
         kernels = handle.kernels
         found = kernels.line_sum(handle.pattern, kernels.view(values), axis)
+        return NotImplemented if found is None else kernels.leave(found, values)
+
+    def csr_scale_lines(self, handle: CsrHandle, values: A, vector: A, axis: int, /) -> Any:
+        self._validator.csr_scale_lines(handle, values, vector, axis)
+        kernels = handle.kernels
+        found = kernels.scale_lines(handle.pattern, kernels.view(values), kernels.view(vector), axis)
         return NotImplemented if found is None else kernels.leave(found, values)

@@ -64,6 +64,7 @@ _COSTS = {
     "line_sum": (1, 0.5),
     "prepare": (4, 0.5),
     "_product_pattern": (100, 3),
+    "scale_lines": (2, 0.5),
     "scatter_add": (8, 0.5),
     "sort_coordinates": (100, 2),
     "take_columns": (5, 0.5),
@@ -172,6 +173,9 @@ class TieredKernels(ScipyKernels):
 
     def line_sum(self, pattern: Pattern, values: Array, axis: int) -> Any:
         return self._either("line_sum", pattern.nnz, (values.dtype, axis), pattern, values, axis)
+
+    def scale_lines(self, pattern: Pattern, values: Array, vector: Array, axis: int) -> Any:
+        return self._either("scale_lines", pattern.nnz, (values.dtype, axis), pattern, values, vector, axis)
 
     def add_prepare(self, left: Pattern, right: Pattern) -> Any:
         return self._either("add_prepare", left.nnz + right.nnz, left.indices.dtype, left, right)

@@ -49,6 +49,9 @@ class CpuKernels(CpuBase):
     def line_sum(self, pattern: Pattern, values: Buffer, axis: int) -> Buffer | None:
         return lines.line_sum(self, pattern, self.prepare(values), axis)
 
+    def scale_lines(self, pattern: Pattern, values: Buffer, vector: Buffer, axis: int) -> Buffer | None:
+        return lines.scale_lines(self, pattern, values, vector, axis)
+
     def add_prepare(self, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer]:
         found = sums.union(self, left, right)
         return super().add_prepare(left, right) if found is None else found

@@ -1,4 +1,4 @@
-"""One number for each row or each column: sums, and the transpose's product with a vector."""
+"""One number for each row or each column: sums, scaling, and the transpose's product with a vector."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import numpy as np
 from ..pattern import Pattern
 from ..portable.host_subsets import is_wide
 from .base import CpuBase
+from .runtime import simd
 from .runtime.launch import kernel
-from .runtime.parts import Buffer, row_share, row_span, unsigned
+from .runtime.parts import Buffer, even_share, row_share, row_span, unsigned
 
 _ENTRIES_PER_SHARE = 20_000
 _MOST_SHARES = 16
@@ -45,6 +46,38 @@ def line_sum(kernels: CpuBase, pattern: Pattern, values: Buffer, axis: int) -> B
         out = np.empty(pattern.shape[0])
         kernels.team.run(sum_rows, pattern.nnz + 8 * len(out), pattern.indptr, values, out)
     return out.astype(values.dtype, copy=False)
+
+
+@kernel(outputs=1)
+def scale_rows(part: int, parts: int, indptr: Buffer, values: Buffer, vector: Buffer, out: Buffer) -> None:
+    first, last = row_share(indptr, part, parts)
+    eight, limit = unsigned(8), unsigned(indptr[last])
+    for row in range(first, last):
+        entry, stop = row_span(indptr, row)
+        factors = simd.splat(vector[row], 8)
+        # Whole vectors, so that few branches depend on the row's length. The next row overwrites the excess.
+        while entry < stop and entry + eight <= limit:
+            simd.store_flat(out, entry, simd.multiply(simd.load_flat(values, entry, 8), factors))
+            entry += eight
+        while entry < stop:
+            out[entry], entry = values[entry] * vector[row], entry + unsigned(1)
+
+
+@kernel(outputs=1)
+def scale_columns(part: int, parts: int, indices: Buffer, values: Buffer, vector: Buffer, out: Buffer) -> None:
+    first, last = even_share(len(out), part, parts)
+    for entry in range(first, last):
+        out[entry] = values[entry] * vector[unsigned(indices[entry])]
+
+
+def scale_lines(kernels: CpuBase, pattern: Pattern, values: Buffer, vector: Buffer, axis: int) -> Buffer | None:
+    if values.dtype.kind == "c" or is_wide(pattern):
+        return None
+    values, vector = kernels.prepare(values), kernels.prepare(vector)
+    out = np.empty(pattern.nnz, values.dtype)
+    scale, lines = (scale_columns, pattern.indices) if axis else (scale_rows, pattern.indptr)
+    kernels.team.run(scale, pattern.nnz + 4 * pattern.shape[0], lines, values, vector, out)
+    return out
 
 
 @kernel(outputs=1)

@@ -66,6 +66,9 @@ class Kernels(PatternKernels):
     def line_sum(self, pattern: Pattern, values: Array, axis: int) -> Array | None:
         return None
 
+    def scale_lines(self, pattern: Pattern, values: Array, vector: Array, axis: int) -> Array | None:
+        return None
+
     # Sums
 
     def add_prepare(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array]:

@@ -65,6 +65,14 @@ class ScipyKernels(Kernels):
             return self._transposed_vector_product(pattern, wide, ones).astype(values.dtype, copy=False)
         return ScipyKernels.product(self, pattern, ones.dtype, ())(wide, ones).astype(values.dtype, copy=False)
 
+    def scale_lines(self, pattern: Pattern, values: Array, vector: Array, axis: int) -> Array | None:
+        # A complex product may be rounded in several ways.
+        if values.dtype.kind == "c" or host_subsets.is_wide(pattern):
+            return None
+        scale, out = _loops.csr_scale_columns if axis else _loops.csr_scale_rows, values.copy()
+        scale(*pattern.shape, pattern.indptr, pattern.indices, out, vector)
+        return out
+
     def prepare(self, array: Array) -> Array:
         """Return an aligned array with a unit stride on its last axis."""
         fits = array.flags.aligned and (array.strides[-1] == array.itemsize or array.shape[-1] <= 1)
