@@ -13,7 +13,7 @@ test: .venv/.dev
 
 # The tests of the CPU kernels, compiled with a check on every load and store.
 bounds-check: .venv/.dev
-	NUMBA_BOUNDSCHECK=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 tests/backends/kernels/cpu/test_kernels.py tests/backends/kernels/cpu/test_bands.py
+	NUMBA_BOUNDSCHECK=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 $(addprefix tests/backends/kernels/cpu/,test_kernels.py test_bands.py test_subsets.py)
 
 # Needs g++, and no GPU.
 cuda-check: .venv/.dev

@@ -32,7 +32,7 @@ def _euclidean(a: Structure, values: Array, axes: Axes) -> Array:
         squares = xp.real(values) ** 2 + xp.imag(values) ** 2
     elif len(axes.matrix) == 2 and values.ndim == 1 and values.dtype == xp.float64:
         # One pass with no temporary. In single precision, a dot product drifts where `sum` does not.
-        return _root(a, xp.vecdot(values, values), 2)
+        return _root(a, values @ values, 2)
     else:
         squares = values * values
     return _root(a, summed(a, squares, axes), 2)

@@ -388,9 +388,15 @@ class CsrTensor(Generic[B_co]):
 
     @property
     def values(self: CsrTensor[SparseOps[A, P]]) -> A:
-        """The values, one for each entry. Not a copy."""
+        """The values, one for each entry. Not a copy: it may be written, but to replace it use `with_values`."""
         values: A = self._values
         return values
+
+    @values.setter
+    def values(self, values: Any) -> None:
+        # `A.values *= 2` writes the array, and then assigns it back.
+        if values is not self._values:
+            raise hints.not_assignable("values")
 
     @property
     def indptr(self: CsrTensor[SparseOps[A, P]]) -> A:
@@ -1146,7 +1152,6 @@ class CsrTensor(Generic[B_co]):
 
     @data.setter
     def data(self, values: Any) -> None:
-        # `A.data *= 2` writes the array, and then assigns it back.
         if values is not self._values:
             raise hints.not_assignable("data")
 

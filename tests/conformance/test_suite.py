@@ -125,7 +125,18 @@ def test_a_wrong_backend_is_caught_under_its_rule_and_the_snippet_reproduces_it(
 
 HOOKS = {
     name
-    for protocol in ("Batches", "Extremes", "Plans", "SharedPlans", "Shortcuts", "Softmax", "Sort", "Take")
+    for protocol in (
+        "Batches",
+        "Extremes",
+        "Lines",
+        "Plans",
+        "SharedPlans",
+        "Shortcuts",
+        "Softmax",
+        "Sort",
+        "Subsets",
+        "Take",
+    )
     for name in vars(getattr(extensions, protocol))
     if not name.startswith("_")
 } | {"trusted_kernel"}

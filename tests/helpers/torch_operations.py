@@ -54,8 +54,16 @@ ON_A_PATTERN = {
     ),
     "slices": (lambda A, X: A[1:, [3, 3, 0, 1]].matmul(X) * A[0, 2], lambda D, X: D[1:, [3, 3, 0, 1]] @ X * D[0, 2]),
     "stacks": (lambda A, X: sc.hstack([A, A.T]).transpose_matmul(X), lambda D, X: torch.hstack([D, D.T]).T @ X),
+    "maps": (
+        lambda A, X: (A**2).log1p().matmul(X) + A.real.mul(A.imag.add(A.real)).norm(),
+        lambda D, X: (D**2).log1p() @ X + (D.real * (D.real + (D.imag if D.is_complex() else 0))).norm(),
+    ),
+    "means and diagonals": (
+        lambda A, X: A.with_diagonal(X[0, 1:], 1).rmatmat(X) * A.mean(0) + A.trace(-1),
+        lambda D, X: D.diagonal_scatter(X[0, 1:], 1).mH @ X * D.mean(0) + D.diagonal(-1).sum(),
+    ),
 }
-# These build a pattern from tensors, so they break a compiled graph.
+# These build a pattern from tensors, or read one, so they break a compiled graph.
 BUILDING = {
     "from_coo": (lambda A, X: T.from_coo(*A.to_coo(), SHAPE) @ X, lambda D, X: D @ X),
     "from_csc": (
@@ -69,6 +77,15 @@ BUILDING = {
     ),
     "diag": (lambda A, X: (A - sc.diag(X[0]) / 2).to_dense(), lambda D, X: D - X[0].diag() / 2),
     "spmm": (lambda A, X: sc.spmm(torch.tensor(ROWS), torch.tensor(INDICES), A.values, SHAPE, X), lambda D, X: D @ X),
+    "diags": (
+        lambda A, X: (sc.diags([X[0], X[1, 1:]], [0, -1], backend=A.backend) @ A).toarray(),
+        lambda D, X: (X[0].diag() + X[1, 1:].diag(-1)) @ D,
+    ),
+    "kron and bmat": (
+        lambda A, X: sc.kron(A, sc.bmat([[A, None], [None, A.T]])).toarray() * X[0, 0],
+        lambda D, X: torch.kron(D, torch.block_diag(D, D.T).contiguous()) * X[0, 0],
+    ),
+    "map": (lambda A, X: A.map(torch.tanh) @ X, lambda D, X: D.tanh() @ X),
     "indexing": (
         lambda A, X: A[torch.tensor([3, 0, 0]), torch.tensor([0, 2, 1])] * X[0, 0],
         lambda D, X: D[[3, 0, 0], [0, 2, 1]] * X[0, 0],
@@ -88,6 +105,16 @@ def _softmax(values, lines):
     return values.exp() / (values.exp()[..., None, :] * same_line).sum(-1)
 
 
+def _extrema(D, X):
+    return D.maximum(D.T).clamp(max=0.5) @ X * D.amax(1) + D.amin(0) * D.max()
+
+
+def _magnitudes(D, X):
+    # The root has no slope at an absent cell.
+    roots = torch.where(COUNTS > 0, D, 1).abs().sqrt() * (COUNTS > 0)
+    return roots @ X * D.abs().sum(0) + D.abs().sum(1).max()
+
+
 # These are defined on the values, not on the dense matrix, and for real dtypes.
 AGGREGATING = {
     "max": (lambda A, X: A.matmul(X, reduce="max"), lambda v, X: _entrywise(v, X, torch.amax)),
@@ -98,6 +125,14 @@ AGGREGATING = {
         ),
     ),
     "softmax by columns": (lambda A, X: A.softmax(0).matmul(X), lambda v, X: dense(_softmax(v, INDICES)) @ X),
+    "extrema": (
+        lambda A, X: A.maximum(A.T).minimum(0.5).matmul(X) * A.max(1) + A.min(0) * A.max(),
+        lambda v, X: _extrema(dense(v), X),
+    ),
+    "magnitudes": (
+        lambda A, X: abs(A).sqrt().matmul(X) * A.norm(1, 0) + A.norm(torch.inf),
+        lambda v, X: _magnitudes(dense(v), X),
+    ),
     "heads": (
         lambda A, X: A.with_values(A.values * X[:2, :1]).softmax().matmul(X),
         lambda v, X: dense(_softmax(v * X[:2, :1], ROWS)) @ X,

@@ -674,6 +674,52 @@ def lends_the_inverse_permutation(self, right, handle):
     return transposed, np.argsort(permutation)
 
 
+# Subsets and lines
+
+
+@wrong("csr_take_rows", 40)
+def takes_each_row_once(self, right, handle, rows, values):
+    return right(handle, np.unique(rows), values)
+
+
+@wrong("csr_take_columns", 40)
+def sorts_the_columns_asked_for(self, right, handle, columns, values):
+    return right(handle, np.sort(columns), values)
+
+
+@wrong("csr_take_columns", 34)
+def lends_the_values_of_all_columns(self, right, handle, columns, values):
+    taken, moved = right(handle, columns, values)
+    return taken, moved if values is None else or_an_equal_input(moved, values)
+
+
+@wrong("csr_filter", 4)
+def drops_zeros_while_it_filters(self, right, handle, keep, values):
+    return right(handle, keep if values is None else keep & (values != 0), values)
+
+
+@wrong("csr_intersect", 40)
+def mixes_up_left_and_right(self, right, first, second):
+    return right(second, first)
+
+
+@wrong("csr_cells", 40)
+def reads_the_last_duplicate(self, right, handle, values, rows, columns):
+    return self.csr_to_dense(handle, values)[rows, columns]
+
+
+@wrong("csr_line_sum", 41)
+def sums_empty_rows_by_reduceat(self, right, handle, values, axis):
+    starts = self.csr_indices(handle)[0][:-1]
+    return right(handle, values, axis) if axis else np.add.reduceat(np.append(values, values.dtype.type(0)), starts)
+
+
+@wrong("csr_scale_lines", 41)
+def scales_a_square_by_rows(self, right, handle, values, vector, axis):
+    rows, columns = self.csr_shape(handle)
+    return right(handle, values, vector, 0 if rows == columns else axis)
+
+
 # The other optional kernels
 
 

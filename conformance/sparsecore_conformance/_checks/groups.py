@@ -83,10 +83,10 @@ def gradient_probe(function: Function, pattern: Handle, draw: Draw) -> Probe:
     return tensor_probe(Gradients(function, variables), pattern, draw, slack)
 
 
-def result_cases(functions: Sequence[Function], dtype: str, backend: Ops) -> Cases:
+def result_cases(functions: Sequence[Function], slack: int, dtype: str, backend: Ops) -> Cases:
     for name, pattern in named_cases(*_CASES).items():
         for function in functions:
-            yield name, tensor_probe(function, pattern, Draw(name, dtype))
+            yield name, tensor_probe(function, pattern, Draw(name, dtype), slack)
 
 
 def gradient_cases(functions: Sequence[Function], dtype: str, backend: Ops) -> Cases:
@@ -107,11 +107,16 @@ class Group:
 
 
 def result_group(
-    operation: str, rule: int, aspect: str = "entries", dtypes: Collection[str] | None = None, needs: str | None = None
+    operation: str,
+    rule: int,
+    aspect: str = "entries",
+    dtypes: Collection[str] | None = None,
+    needs: str | None = None,
+    slack: int = 0,
 ) -> Group:
     """Register a check of the results of the functions that the returned decorator is put on."""
     group = Group()
-    check(operation, rule, aspect=aspect, dtypes=dtypes, needs=needs)(partial(result_cases, group.functions))
+    check(operation, rule, aspect=aspect, dtypes=dtypes, needs=needs)(partial(result_cases, group.functions, slack))
     return group
 
 

@@ -28,6 +28,7 @@ from .calls import KERNELS, Kernel
 from .cases import WIDTHS, Draw, large_cases, named_cases, small_cases, wide_cases
 from .catalogue import ONCE, REAL, Cases, check
 from .optional_calls import BATCHABLE, PLAIN_ADD, PLAIN_MATMUL, REAL_KERNELS, TAKE_ENTRIES, stacked
+from .subsets import INTERSECT, SUBSET_KERNELS
 
 
 class Hook(NamedTuple):
@@ -44,6 +45,7 @@ _HOOKS = (
     Hook("csr_plain_add", (35, 20), [PLAIN_ADD], thorough=True),
     Hook("take_entries", (35,), [TAKE_ENTRIES], thorough=True),
     *(Hook(kernel.name, (kernel.rule,), [kernel]) for kernel in REAL_KERNELS.values()),
+    *(Hook(kernel.name, (kernel.rule,), [kernel], thorough=True) for kernel in SUBSET_KERNELS),
     Hook("csr_batched", (35, 29), [stacked(kernel, 2) for kernel in BATCHABLE], Batched),
     Hook("trusted_kernel", (35,), [*KERNELS.values(), TAKE_ENTRIES, *REAL_KERNELS.values()], Trusted),
 )
@@ -194,11 +196,28 @@ def aliasing(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
 
 
 # These are likely to form an offset or a key from a row and a column. A batch of them would take too long.
-_MULTIPLY_INDICES = ("csr_matmul", "csr_plain_matmul", "csr_sampled_matmul", "csr_plain_add")
+_MULTIPLY_INDICES = ("csr_matmul", "csr_plain_matmul", "csr_sampled_matmul", "csr_plain_add", "csr_cells")
 # These get a row that is too long for a 16-bit count. The reference is slow on it, so the rest get 4,200 entries.
-_COUNT_ENTRIES = ("csr_plain_matmul", "take_entries", "csr_extreme_entries", "csr_softmax")
+_COUNT_ENTRIES = (
+    "csr_plain_matmul",
+    "take_entries",
+    "csr_extreme_entries",
+    "csr_softmax",
+    "csr_take_rows",
+    "csr_filter",
+    "csr_line_sum",
+)
 # No operand of these is as long as a row of the matrix.
-_TAKE_WIDE_PATTERNS = ("csr_add", "csr_plain_add", "csr_softmax", "csr_softmax_derivative")
+_TAKE_WIDE_PATTERNS = (
+    "csr_add",
+    "csr_plain_add",
+    "csr_softmax",
+    "csr_softmax_derivative",
+    "csr_take_rows",
+    "csr_take_columns",
+    "csr_filter",
+    "csr_cells",
+)
 
 
 @_for_each_hook(7)
@@ -215,3 +234,11 @@ def large(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
         cases = wide_cases() | cases
     for name, pattern in cases.items():
         yield name, next(kernel.probes(pattern, Draw(name, dtype), 2))
+
+
+@check(INTERSECT.name, INTERSECT.rule, 7, 34, aspect="patterns", dtypes=ONCE, needs=INTERSECT.name)
+def intersections(dtype: str, backend: Ops) -> Cases:
+    """It takes no values, so most aspects do not apply."""
+    for name, pattern in (small_cases() | named_cases("one very long row") | wide_cases() | large_cases()).items():
+        for base in INTERSECT.probes(pattern, Draw(name, dtype), 1):
+            yield name, replace(base, unshared=name == "full")

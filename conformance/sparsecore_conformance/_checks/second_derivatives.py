@@ -13,7 +13,7 @@ from .._engine.calling import Function
 from .._engine.combinators import Gradients, SecondGradients
 from .._engine.probing import Probe
 from .._engine.target import Ops
-from . import aggregation, gradients
+from . import aggregation, everyday, gradients
 from .cases import WORKED_EXAMPLE, Draw
 from .catalogue import Cases, check
 from .groups import gradient_probe
@@ -40,6 +40,7 @@ _GROUPS = {
     "elementwise": gradients.elementwise,
     "structure": gradients.structure,
     "building": gradients.building,
+    "everyday": everyday.gradients,
 }
 for _aspect, _group in _GROUPS.items():
     # The products' derivatives conjugate an operand.

@@ -39,4 +39,7 @@ RULES = {
     36: "csr_sort_coordinates sorts stably and merges duplicates",
     37: "Plans describe their pattern, and may be dropped at any time",
     38: "Gradients can be differentiated again",
+    39: "Everyday operations mean what they mean on the dense matrix",
+    40: "A selection keeps its entries in order, duplicates and zeros too",
+    41: "csr_line_sum and csr_scale_lines serve each row or column",
 }

@@ -32,6 +32,15 @@ EITHER_TIER = {
     "dense and back": lambda a, b: b.gather(a.scatter_add()),
     "product": lambda a, b: a @ b.T,
     "dense product": lambda a, b: a.transpose_matmul(np.asfortranarray(b.to_dense()[:, :8])),
+    "rows": lambda a, b: a[np.arange(300) % 7 * 20],
+    "columns": lambda a, b: a[:, np.arange(150) % 3 > 0][:, ::-1][:, [4, 9, 4]],
+    "cells": lambda a, b: a[b.to_coo()[:2]],
+    "canonical cells": lambda a, b: a.coalesce()[b.to_coo()[:2]],
+    "filter": lambda a, b: a.filter(a.values.real > 0),
+    "intersection": lambda a, b: a * b,
+    "row sums": lambda a, b: a.sum(1),
+    "column sums": lambda a, b: a.sum(0),
+    "scaling": lambda a, b: a * b.sum(0) * b.sum(1)[:, None],
     "from_coo": lambda a, b: a.from_coo(*(part[::-1] for part in a.to_coo()), a.shape),
 }
 
@@ -70,7 +79,7 @@ def test_a_kernel_is_compiled_when_earned_and_then_used_from_the_first_large_cal
         A = sc.eye(20_000)
         A.sum(1)
     """
-    earned = "_TIERED._account('entry_rows', np.dtype('int32')).seconds = 10"
+    earned = "_TIERED._account('line_sum', (np.dtype('float64'), 0)).seconds = 10"
     options = {"NUMBA_CACHE_DIR": os.fspath(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
     assert run_python(script.format("import numba"), **options) == ""
     assert "data saved" in run_python(script.format(earned), **options)
