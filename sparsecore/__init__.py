@@ -1,5 +1,7 @@
 """Sparse linear algebra with one contract across array libraries."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from ._contract import public_names as _public_names
 from ._contract.data import CsrData
 from ._contract.errors import (
@@ -16,6 +18,7 @@ from ._contract.errors import (
 )
 from ._contract.memory_space import MemorySpace
 from ._contract.protocol import Backend, CsrAddition, SparseOps
+from ._csr import hints as _hints
 from ._csr.assembler import Assembler, spmm
 from ._csr.diagonals import diag, diags, eye
 from ._csr.kronecker import kron
@@ -72,3 +75,8 @@ __all__ = [
 
 _public_names.adopt(__name__, [globals()[name] for name in __all__], [CsrTensor, StructuredTensor])
 _public_names.keep_released_paths(__name__)
+
+if not _TYPE_CHECKING:
+    # A type checker would take every misspelt name for an attribute.
+    def __getattr__(name: str) -> object:
+        raise _hints.missing_function(name)

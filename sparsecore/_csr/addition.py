@@ -112,5 +112,6 @@ def refusal(other: object) -> DTypeError:
         return DTypeError(f"Only a CsrTensor can be added to one; got {type_name(other)}. Convert it with from_scipy.")
     return DTypeError(
         f"Adding {type_name(other)} to a CsrTensor would make it dense. Use A.toarray() + x for "
-        "that, or A.with_values(A.values + x) to change the stored entries alone."
+        "that, or A.with_values(A.values + x) to change the stored entries alone. "
+        "If SciPy or another library is adding it, pass that A.to_scipy()."
     )

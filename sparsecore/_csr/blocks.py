@@ -24,18 +24,23 @@ def as_blocks(
     else:
         inputs = Inputs(op, first.backend, first.device if device is None else device, dtype, operation)
 
-    def converted(item: Any) -> Parts:
-        if not isinstance(item, CsrTensor):
-            sparse = not is_array(item) and native.is_scipy(item)
-            return native.from_scipy(inputs, item) if sparse else formats.from_dense(inputs, item)
-        parts = item._parts
-        if backend is not None and item.backend != inputs.context.backend:
+    def moved(tensor: CsrTensor[Any]) -> Parts:
+        parts = tensor._parts
+        if backend is not None and tensor.backend != inputs.context.backend:
             parts = transfer.to_backend(*parts, backend, inputs.device)
         elif device is not None:
             parts = transfer.to_device(*parts, inputs.device)
         return parts if dtype is None else elementwise.astype(*parts, dtype, op)
 
-    blocks = [converted(item) for item in items]
+    tensors = {at: moved(item) for at, item in enumerate(items) if isinstance(item, CsrTensor)}
+
+    def converted(item: Any) -> Parts:
+        if tensors and isinstance(item, list | tuple):
+            item = inputs.numbers_like("a block", item, tensors[min(tensors)][1])
+        sparse = not is_array(item) and native.is_scipy(item)
+        return native.from_scipy(inputs, item) if sparse else formats.from_dense(inputs, item)
+
+    blocks = [tensors[at] if at in tensors else converted(item) for at, item in enumerate(items)]
     for block, _ in blocks:
         blocks[0][0].check_compatible(op, block)
     return inputs, blocks

@@ -14,7 +14,6 @@ from .._pattern.structure import Parts
 from .._primitives.movement import remapped
 from .._validate.arrays import is_array, type_name
 from .._validate.options import as_integer, check_format
-from .._validate.values import as_scalar
 from .inputs import Inputs
 from .tensor import B, CsrTensor, assemble
 
@@ -89,14 +88,14 @@ def _in_one_dtype(inputs: Inputs, items: list[Any]) -> list[Array]:
     """Plain numbers follow the arrays, as they do in arithmetic."""
     context, op = inputs.context, inputs.op
     arrays = [inputs.numbers("a diagonal", item) for item in items]
-    typed = [array for array, item in zip(arrays, items, strict=True) if as_scalar(item) is None] or arrays
+    typed = [array for array, item in zip(arrays, items, strict=True) if is_array(item)] or arrays
     samples = [inputs.xp.zeros(0, dtype=array.dtype, device=inputs.device) for array in typed]
-    dtype = context.promote(op, *samples, complex_=any(map(context.is_complex, arrays)))[0].dtype
-    # A Python number was first held in the default float, which may be narrower.
+    like = context.promote(op, *samples, complex_=any(map(context.is_complex, arrays)))[0]
+    # Python numbers were first held in the default float, which may be narrower.
     return [
-        inputs.xp.astype(array, dtype, copy=False)
-        if (number := as_scalar(item)) is None
-        else inputs.xp.full((), number, dtype=dtype, device=inputs.device)
+        inputs.xp.astype(array, like.dtype, copy=False)
+        if is_array(item)
+        else inputs.numbers_like("a diagonal", item, like)
         for array, item in zip(arrays, items, strict=True)
     ]
 

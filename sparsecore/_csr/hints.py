@@ -1,20 +1,19 @@
-"""What to write in place of the SciPy and torch names that a `CsrTensor` does not have."""
+"""What to write in place of the SciPy and torch names that a `CsrTensor`, or the package, does not have."""
 
 from __future__ import annotations
-
-_ON_VALUES = "Use A.with_values(A.values.{name}(...))."
 
 _ADVICE = {
     ("tocsr", "to_sparse_csr", "to_sparse", "asformat"): "It is CSR already. For SciPy's type, use A.to_scipy().",
     ("tocsc", "to_sparse_csc"): "Use A.to_csc() for the arrays, or A.to_scipy().tocsc() for SciPy's type.",
     ("tocoo", "to_sparse_coo"): "Use A.to_coo() for the arrays, or A.to_scipy().tocoo() for SciPy's type.",
-    ("tolil", "todok", "todia", "tobsr", "reshape", "resize"): "Use A.to_scipy().{name}(...).",
+    ("tolil", "todok", "todia", "tobsr", "reshape", "resize", "ravel"): "Use A.to_scipy().{name}(...).",
     ("todense", "A", "numpy", "tolist"): "Use A.toarray() for the dense matrix, or A.to_scipy() to stay sparse.",
     ("row", "col", "coords", "coo"): "Use rows, cols, values = A.to_coo().",
     ("crow_indices", "rowptr"): "Use A.indptr.",
     ("col_indices",): "Use A.indices.",
     ("csr",): "Use A.indptr, A.indices and A.values.",
-    ("format", "getformat", "layout", "is_sparse", "is_sparse_csr"): "It is always CSR.",
+    ("format", "getformat"): "It is always CSR. Where SciPy asks, pass A.to_scipy().",
+    ("layout", "is_sparse", "is_sparse_csr"): "It is always CSR.",
     ("setdiag", "set_diag", "fill_diag"): "The pattern is immutable. Use A = A.with_diagonal(v, k).",
     ("remove_diag",): "Use A = A.with_diagonal(0).without_zeros().",
     ("get_diag", "diag"): "Use A.diagonal().",
@@ -49,7 +48,7 @@ _ADVICE = {
     ("exp", "log", "cos", "sigmoid"): "It would be dense. For the stored entries, use A.with_values(f(A.values)).",
     ("clone",): "Use A.copy().",
     ("set_value", "fill_value"): "Use A.with_values(values).",
-    ("detach", "requires_grad_", "contiguous", "pin_memory"): _ON_VALUES,
+    ("detach", "requires_grad_", "contiguous", "pin_memory"): "Use A.with_values(A.values.{name}()).",
     ("grad", "grad_fn", "requires_grad", "is_leaf", "is_cuda"): "Use A.values.{name}.",
     ("to", "type", "type_as"): "Use A.to_device(device) or A.astype(dtype).",
     ("cpu", "cuda"): 'Use A.to_device("{name}").',
@@ -57,6 +56,23 @@ _ADVICE = {
     ("bool", "int", "long"): "Values are always floating. For ones where A is not zero, use A != 0.",
 }
 _HINTS = {name: advice.format(name=name) for names, advice in _ADVICE.items() for name in names}
+
+_FUNCTIONS = {
+    ("csr_array", "csr_matrix"): "Use CsrTensor.from_csr, from_coo, from_dense or from_scipy.",
+    ("coo_array", "coo_matrix", "sparse_coo_tensor"): "Use CsrTensor.from_coo(rows, cols, values, shape).",
+    ("lil_array", "lil_matrix", "dok_array", "dok_matrix"): "Collect the entries, and call CsrTensor.from_coo once.",
+    ("csc_array", "csc_matrix"): "Use CsrTensor.from_csc.",
+    ("eye_array", "identity"): "Use sparsecore.eye.",
+    ("diags_array", "spdiags", "dia_array", "dia_matrix"): "Use sparsecore.diags.",
+    ("block_array",): "Use sparsecore.bmat.",
+    ("random_array", "rand"): "Use sparsecore.random(m, n, density).",
+    ("tril", "triu"): "Use A.{name}(k).",
+    ("find",): "Use A.without_zeros().to_coo().",
+    ("issparse", "isspmatrix"): "Use isinstance(A, CsrTensor).",
+    ("save_npz", "mmwrite"): "Use sparsecore.save.",
+    ("load_npz", "mmread"): "Use sparsecore.load.",
+}
+_FUNCTION_HINTS = {name: advice.format(name=name) for names, advice in _FUNCTIONS.items() for name in names}
 
 ASSIGNMENT = (
     "A[...] = x: the pattern is immutable. Use A.with_values(values) or A.with_diagonal(v), add a CsrTensor to it, "
@@ -67,6 +83,11 @@ ASSIGNMENT = (
 def missing(name: str) -> AttributeError:
     message = f"'CsrTensor' object has no attribute {name!r}"
     return AttributeError(f"{message}. {_HINTS[name]}" if name in _HINTS else message)
+
+
+def missing_function(name: str) -> AttributeError:
+    message = f"module 'sparsecore' has no attribute {name!r}"
+    return AttributeError(f"{message}. {_FUNCTION_HINTS[name]}" if name in _FUNCTION_HINTS else message)
 
 
 def not_assignable(name: str) -> AttributeError:

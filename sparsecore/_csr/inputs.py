@@ -132,6 +132,13 @@ class Inputs:
         self.context.resolve_dtype(op, array.dtype)
         return array
 
+    def numbers_like(self, name: str, given: Any, like: Array) -> Array:
+        """Return a list of Python numbers, which have no precision of their own, in that of `like`."""
+        array = self.array(name, given)
+        empty = self.xp.zeros(0, dtype=like.dtype, device=like.device)
+        dtype = self.context.promote(self.op, empty, complex_=self.context.is_complex(array))[0].dtype
+        return self.xp.astype(array, dtype)
+
     def values(self, given: Any, nnz: int) -> Array:
         """Return one value for each of `nnz` entries, after any leading axes. None means ones."""
         if given is None:

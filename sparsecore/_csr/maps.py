@@ -17,13 +17,25 @@ from .._primitives.movement import remapped
 from .._validate.arrays import type_name
 from .._validate.operands import check_same_shape
 from .._validate.values import as_scalar
-from .reordering import coalesce
+from .reordering import without_duplicates
 
 
 def named(name: str, a: Structure, values: Array) -> Parts:
     """Apply the array library's function of this name, which is known to map 0 to 0."""
-    a, values = coalesce(a, values)
+    a, values = without_duplicates(a, values)
     return a, getattr(a.context.xp, name)(values)
+
+
+def sign(a: Structure, values: Array) -> Parts:
+    context, xp = a.context, a.context.xp
+    if context.capabilities.autodiff.differentiate is None:
+        return named("sign", a, values)
+    # The array API's wrapper for torch writes through a mask, which cannot be traced, and divides 0 by 0.
+    a, values = without_duplicates(a, values)
+    ones = xp.ones_like(values)
+    if context.is_complex(values):
+        return a, xp.where(values == 0, 0 * ones, values / xp.abs(xp.where(values == 0, ones, values)))
+    return a, xp.where(values > 0, ones, xp.where(values < 0, -ones, 0 * values))
 
 
 def _image_of_zero(a: Structure, image: Array) -> Any:
@@ -54,7 +66,7 @@ def mapped(op: str, a: Structure, values: Array, function: Callable[[Array], Arr
     if not callable(function):
         raise DTypeError(f"{op}: expected a function of the values; got {type_name(function)}.")
     _require_zero_kept(op, a, values, function)
-    a, values = coalesce(a, values)
+    a, values = without_duplicates(a, values)
     result = context.operand(op, "the function's result", function(values), a.device)
     if result.shape != values.shape:
         raise ShapeError(f"{op}: the function must keep the shape {tuple(values.shape)}; got {tuple(result.shape)}.")
@@ -67,7 +79,7 @@ def power(a: Structure, values: Array, p: Any) -> Parts:
         raise DTypeError(f"A ** p works cell by cell, and p must be a real number; got {type_name(p)}.")
     if not exponent > 0:
         raise OptionError(f"A ** p: p must be positive, or absent cells would not stay zero; got {p}.")
-    a, values = coalesce(a, values)
+    a, values = without_duplicates(a, values)
     # Libraries multiply out a whole power, which is exact where `exp(p * log(z))` is not.
     return a, values ** (int(exponent) if exponent.is_integer() and exponent < 100 else exponent)
 
@@ -91,7 +103,7 @@ def clamped(op: str, a: Structure, values: Array, other: Any) -> Parts:
             f"A.{op}({other}) would change every absent entry, so the result would be dense. "
             f"To change the stored entries alone, use A.with_values({op}(A.values, x))."
         )
-    a, values = coalesce(a, values)
+    a, values = without_duplicates(a, values)
     return a, getattr(xp, op)(values, xp.full((), bound, dtype=values.dtype, device=a.device))
 
 

@@ -45,7 +45,9 @@ def mul_sparse(left: Structure, left_values: Array, right: Structure, right_valu
     check_choice(op, "grow", grow, (False, True))
     left.check_compatible(op, right)
     if not grow:
-        check_same_shape(op, left.shape, right.shape, "the other operand", " Pass grow=True to take the larger shape.")
+        line = " To broadcast a row or a column, make it dense: A * B.toarray()."
+        hint = line if 1 in (*left.shape, *right.shape) else " Pass grow=True to pad both to the larger shape."
+        check_same_shape(op, left.shape, right.shape, "the other operand", hint)
     broadcast(op, left_values.shape[:-1], right_values.shape[:-1])
     left_values, right_values = context.promote(op, left_values, right_values)
     left, left_values = coalesce(left, left_values)

@@ -6,6 +6,7 @@ import math
 
 from .._contract.aliases import Array
 from .._contract.errors import OptionError, ShapeError, UnsupportedError
+from .._pattern.plans import on_used_columns
 from .._pattern.structure import Structure
 from .._primitives.casts import widened
 from .._validate.values import as_scalar
@@ -17,13 +18,13 @@ from .totals import summed
 _EXTREMES = {math.inf: "max", -math.inf: "min"}
 
 
-def _root(a: Structure, sums: Array, p: float) -> Array:
-    """At zero the root has no slope, and the gradient would be NaN. Zero is a subgradient there."""
+def _power(a: Structure, sizes: Array, p: float) -> Array:
+    """At zero a root has no slope, and the gradient would be NaN. Zero is a subgradient there."""
     xp = a.context.xp
     if a.context.capabilities.autodiff.differentiate is None:
-        return sums ** (1 / p)
-    is_zero = sums == 0
-    return xp.where(is_zero, xp.zeros_like(sums), xp.where(is_zero, xp.ones_like(sums), sums) ** (1 / p))
+        return sizes**p
+    is_zero = sizes == 0
+    return xp.where(is_zero, xp.zeros_like(sizes), xp.where(is_zero, xp.ones_like(sizes), sizes) ** p)
 
 
 def _euclidean(a: Structure, values: Array, axes: Axes) -> Array:
@@ -32,10 +33,10 @@ def _euclidean(a: Structure, values: Array, axes: Axes) -> Array:
         squares = xp.real(values) ** 2 + xp.imag(values) ** 2
     elif len(axes.matrix) == 2 and values.ndim == 1 and values.dtype == xp.float64:
         # One pass with no temporary. In single precision, a dot product drifts where `sum` does not.
-        return _root(a, values @ values, 2)
+        return _power(a, values @ values, 0.5)
     else:
         squares = values * values
-    return _root(a, summed(a, squares, axes), 2)
+    return _power(a, summed(a, squares, axes), 0.5)
 
 
 def _of_vectors(a: Structure, values: Array, order: object, axes: Axes) -> Array:
@@ -49,7 +50,7 @@ def _of_vectors(a: Structure, values: Array, order: object, axes: Axes) -> Array
         return extreme_over("norm", _EXTREMES[p], a, sizes, axes)
     if p == 0:
         return summed(a, xp.astype(sizes != 0, sizes.dtype), axes)
-    return summed(a, sizes, axes) if p == 1 else _root(a, summed(a, sizes**p, axes), p)
+    return summed(a, sizes, axes) if p == 1 else _power(a, summed(a, _power(a, sizes, p), axes), 1 / p)
 
 
 def _of_matrices(a: Structure, values: Array, order: object, axes: Axes) -> Array:
@@ -67,7 +68,11 @@ def _of_matrices(a: Structure, values: Array, order: object, axes: Axes) -> Arra
     if axes.cells == 0:
         raise ShapeError(f"norm: ord={order!r} has no line to choose, as the matrix has shape {a.shape}.")
     along = axes.matrix[0 if abs(p) == 1 else 1]
-    sums = summed(a, xp.abs(values), axes._replace(matrix=(along,)))
+    used = on_used_columns(a) if along == -2 else a
+    sums = summed(used, xp.abs(values), axes._replace(matrix=(along,)))
+    if used is not a:
+        # One zero stands for all the empty columns.
+        sums = xp.concat([sums, xp.zeros((*sums.shape[:-1], 1), dtype=sums.dtype, device=a.device)], axis=-1)
     return xp.max(sums, axis=-1) if p > 0 else xp.min(sums, axis=-1)
 
 

@@ -18,3 +18,10 @@ def coalesce(a: Structure, values: Array) -> Parts:
     if a.cached(is_canonical):
         return a, values
     return remapped(a.cached(coalesced), values)
+
+
+def without_duplicates(a: Structure, values: Array) -> Parts:
+    """Return one entry for each cell. Rows are sorted only if some entries must be merged."""
+    if a.cached(is_canonical) or a.cached(coalesced).structure.nnz == a.nnz:
+        return a, values
+    return coalesce(a, values)

@@ -1,4 +1,4 @@
-"""Random matrices. SciPy draws them, so a seed gives the matrix that it gives there."""
+"""Random matrices. SciPy draws them, so `rng=` gives the matrix that it gives there."""
 
 from __future__ import annotations
 
@@ -50,7 +50,8 @@ def random(
     density
         That share, from 0 to 1.
     rng, random_state
-        Either takes a seed or a NumPy generator. By default, NumPy's global state gives the seed.
+        Either takes a seed or a NumPy generator. By default, NumPy's global state gives the seed. Only `rng` gives
+        the same matrix as in SciPy.
     data_rvs
         Returns as many values as it is asked for. By default they are uniform, from 0 to 1.
 

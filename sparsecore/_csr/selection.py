@@ -85,10 +85,7 @@ def _diagonal_values(op: str, a: Structure, values: Array, given: Any, length: i
     if is_array(given):
         array = context.operand(op, "v", given, a.device)
     else:
-        # A list of numbers has no precision of its own.
-        array = Inputs.beside(op, a).array("v", given)
-        dtype = context.promote(op, values[..., :0], complex_=context.is_complex(array))[0].dtype
-        array = xp.astype(array, dtype)
+        array = Inputs.beside(op, a).numbers_like("v", given, values)
     if array.ndim and array.shape[-1] != length:
         raise ShapeError(
             f"{op}: the diagonal has {length} cells, so v must be a number or have shape (..., {length}); "

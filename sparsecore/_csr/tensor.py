@@ -1025,7 +1025,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.diag([-2.0, 0.0]).sign().values
         array([-1.,  0.])
         """
-        return assemble(maps.named("sign", *self._parts))
+        return assemble(maps.sign(*self._parts))
 
     @property
     def real(self) -> CsrTensor[B_co]:
@@ -1309,7 +1309,10 @@ class CsrTensor(Generic[B_co]):
 
     if not TYPE_CHECKING:
         # A type checker would take every misspelt name for an attribute.
-        def __getattr__(self, name: str) -> NoReturn:
+        def __getattr__(self, name: str) -> Any:
+            if hasattr(type(self), name):
+                # A property has raised an AttributeError of its own, which Python has dropped.
+                return object.__getattribute__(self, name)
             raise hints.missing(name)
 
     def __bool__(self) -> NoReturn:

@@ -32,6 +32,8 @@ _ARRAY_API_NAMES = {"absolute": "abs", "fabs": "abs", "conjugate": "conj", "rint
 def _unary(tensor: Any, ufunc: np.ufunc) -> Any:
     if isinstance(tensor.values, np.ndarray):
         return tensor.map(ufunc)
+    if ufunc is np.sign:
+        return tensor.sign()
     # NumPy's own would copy another library's array, and lose its device and its gradient.
     name = _ARRAY_API_NAMES.get(ufunc.__name__, ufunc.__name__.replace("arc", "a"))
     if (function := getattr(tensor.backend.xp, name, None)) is None:

@@ -85,9 +85,10 @@ class BackendArrays:
             raise DTypeError(f"{op}: {name} must be dense; got a CsrTensor. For sparse operands, see A @ B and A * B.")
         if not isinstance(array, self.array_type):
             error = BackendError if is_array(array) else DTypeError
+            fix = "Convert it with CsrTensor.from_scipy." if hasattr(array, "tocsr") else "Convert one of them first."
             raise error(
                 f"{op}: A is on backend {self.backend.name!r}, so {name} must be one of its dense arrays "
-                f"({self.array_type.__name__}); got {type_name(array)}. Convert one of them first."
+                f"({self.array_type.__name__}); got {type_name(array)}. {fix}"
             )
         if isinstance(array, np.ma.MaskedArray):
             raise DTypeError(f"{op}: {name} is a masked array, whose mask would be lost. Call its filled(0).")

@@ -1,6 +1,7 @@
 """What someone who comes from SciPy or torch meets: hints, NumPy's functions, SciPy's solvers, and the docs' table."""
 
 import inspect
+import io
 import re
 import tracemalloc
 
@@ -43,6 +44,43 @@ def test_a_hint_names_only_what_exists(A):
     assert all(hasattr(A, name) for advice in hints._HINTS.values() for name in re.findall(r"\bA\.(\w+)", advice))
 
 
+def test_a_hint_does_not_hide_an_error_inside_a_property(A, monkeypatch):
+    monkeypatch.setattr("sparsecore._csr.reordering.transpose", lambda *_: np.no_such_name)
+    with pytest.raises(AttributeError, match="no_such_name"):
+        _ = A.T
+
+
+@pytest.mark.parametrize("line", ["abs(A)", "A ** 3", "A.sign()", "np.tanh(A)", "A.maximum(0)"])
+def test_a_map_keeps_the_stored_order(line):
+    A = sc.CsrTensor.from_csr([0, 3], [2, 0, 1], [1.0, -2.0, 3.0], (1, 3))
+    assert eval(line, {"A": A, "np": np}).indices.tolist() == [2, 0, 1]
+
+
+@pytest.mark.parametrize(("backend", "dtype"), [("numpy", "float32"), ("torch", "float64")])
+def test_lists_take_the_precision_of_the_arrays_beside_them(backend, dtype):
+    one = sc.eye(1, backend=backend, dtype=dtype)
+    for made in (sc.kron(one, [[0.1]]), sc.bmat([[[[0.1]], one]]), sc.diags([[0.1], one.values], [0, 1], (1, 2))):
+        assert made.dtype == one.dtype
+        assert float(made.values[0]) == float(np.asarray(0.1, dtype))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_a_stored_zero_has_a_finite_gradient_and_can_be_mapped_over(dtype):
+    pattern = sc.CsrTensor.from_dense(torch.ones(1, 2))
+
+    def loss(values):
+        A = pattern.with_values(values)
+        return A.sign().sum().real + A.norm(0.5, axis=1).sum()
+
+    values = torch.tensor([[0, -4]], dtype=dtype)
+    torch.testing.assert_close(torch.func.vmap(torch.func.grad(loss))(values), values / 4)
+
+
+def test_a_column_norm_costs_no_more_than_the_entries():
+    A = sc.CsrTensor.from_coo([0, 1], [5, 5], [2.0, -3.0], (2, 10**15))
+    assert (A.norm(1), A.norm(-1), A[:, 6:].norm(1)) == (5, 0, 0)
+
+
 @pytest.mark.parametrize("name", ["data", "values"])
 def test_the_values_can_be_written_but_not_replaced(A, name):
     exec(f"A.{name} *= 2")
@@ -79,6 +117,10 @@ def test_a_copy_has_values_of_its_own(A):
         ("A.sum(out=np.zeros(3))", sc.UnsupportedError, "out="),
         ("A.norm(2)", sc.UnsupportedError, "svds"),
         ("A.with_diagonal([1, 2, 3])", sc.ShapeError, "2 cells"),
+        ("A.multiply(A[[0]])", sc.ShapeError, r"A \* B.toarray"),
+        ("A.T @ A.to_scipy()", sc.DTypeError, "from_scipy"),
+        ("sc.csr_array", AttributeError, "from_coo"),
+        ("sc.tril(A)", AttributeError, r"A\.tril"),
         ("np.asarray(A)", sc.DTypeError, "to_scipy"),
     ],
 )
@@ -157,7 +199,15 @@ def body_of(function):
 
 @pytest.mark.parametrize(
     "call",
-    [spla.splu, spla.expm, lambda A: spla.spsolve(A, np.ones(40)), sp.csr_array, sp.csgraph.connected_components],
+    [
+        spla.splu,
+        spla.expm,
+        lambda A: spla.spsolve(A, np.ones(40)),
+        lambda A: spla.expm_multiply(A, np.ones(40)),
+        lambda A: sp.save_npz(io.BytesIO(), A),
+        sp.csr_array,
+        sp.csgraph.connected_components,
+    ],
 )
 def test_where_scipy_cannot_take_a_tensor_the_error_suggests_to_scipy(call):
     with pytest.raises((TypeError, ValueError, AttributeError)) as raised:

@@ -9,6 +9,7 @@ from typing_extensions import TypeVar
 
 from sparsecore.toolkit import Device
 
+from .._kernels.interrupts import interrupt_deferred
 from .._kernels.portable.kernels import Kernels
 from .._kernels.portable.numpy_scatter import scatter_reduce
 from .._kernels.tiers import compiled_kernels
@@ -52,10 +53,11 @@ class CpuOps(OptionalOps[A], SubsetOps[A]):
         return {}
 
     def _kernels_on(self, device: Device) -> Kernels:
-        # This imports Numba, which `numpy` must be able to do without.
-        from .viewing import ViewingKernels
-
         known, name = self._cpu_kernels_by_device, str(device)
         if name not in known:
+            # This imports Numba, which `numpy` must be able to do without.
+            with interrupt_deferred():
+                from .viewing import ViewingKernels
+
             known.setdefault(name, ViewingKernels(self, device))
         return known[name]

@@ -18,6 +18,7 @@ import numpy as np
 from sparsecore.toolkit import Array, Shape
 
 from .errors import NotCachedError
+from .interrupts import interrupt_deferred
 from .pattern import Matrix, Pattern, Product, Summand
 from .portable.scipy import ScipyKernels
 
@@ -36,8 +37,9 @@ _COMPILE_SECONDS = 2.0
 @functools.cache
 def compiled_kernels(may_compile: bool = True) -> CpuKernels:
     """Return the upper tier. Unless it `may_compile`, it has only the kernels that are in the cache."""
-    from .cpu.kernels import CpuKernels
-    from .cpu.runtime.launch import Team
+    with interrupt_deferred():
+        from .cpu.kernels import CpuKernels
+        from .cpu.runtime.launch import Team
 
     return CpuKernels(Team(may_compile=may_compile))
 

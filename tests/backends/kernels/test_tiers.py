@@ -87,6 +87,27 @@ def test_a_kernel_is_compiled_when_earned_and_then_used_from_the_first_large_cal
     assert "data loaded" in run_python(script.format("import numba"), **options)
 
 
+def test_ctrl_c_while_numba_is_imported_stops_only_that_call():
+    script = """
+        import signal, sys, numpy as np, sparsecore as sc
+        pending = {"numba.core.typing", "numba.np.arraymath"}
+        def interrupt(event, args):
+            if event == "import" and args[0] in pending:
+                pending.remove(args[0])
+                signal.raise_signal(signal.SIGINT)
+        sys.addaudithook(interrupt)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        stopped, product = 0, None
+        while product is None:
+            try:
+                product = sc.eye(20_000) @ np.ones(20_000)
+            except KeyboardInterrupt:
+                stopped += 1
+        print(stopped > 0, product.sum(), signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+    """
+    assert run_python(script) == "True 20000.0 True"
+
+
 def test_the_tier_is_an_option():
     compiled = NumpyBackend(tier="compiled")
     assert pickle.loads(pickle.dumps(compiled)) == compiled != NumpyBackend()

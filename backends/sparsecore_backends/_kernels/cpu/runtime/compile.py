@@ -22,6 +22,7 @@ from numba.core import ccallback, cgutils
 from sparsecore import BackendError
 
 from ...errors import NotCachedError
+from ...interrupts import interrupt_deferred
 from .cache import KernelCache
 from .lowering import intrinsic, lowered
 
@@ -168,7 +169,7 @@ _in_use: list[Any] = []
 
 def _built(name: str, build: Callable[[bool], Any]) -> Any:
     """Return `build(cached)`, with the cache if that works."""
-    with _compiling:
+    with interrupt_deferred(), _compiling:
         started = time.perf_counter()
         try:
             result = build(True)
