@@ -1,15 +1,20 @@
 # Every target but gpu-check sets up what it needs in ./.venv.
 PYTHON ?= python3
 BIN := .venv/bin
+EXAMPLE_TESTS := tests/project/test_examples.py
 
-.PHONY: demo test lint bench support bounds-check cuda-check gpu-check
+.PHONY: demo test examples-check lint bench support bounds-check cuda-check gpu-check
 
 demo: .venv/.core
 	$(BIN)/sparsecore bench $(FILE)
 
 # Two processes share the cores, so torch's idle OpenMP threads must sleep and not spin. Ours ignore the setting.
 test: .venv/.dev
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --ignore tests/emulated --ignore tests/hardware
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --ignore tests/emulated --ignore tests/hardware --ignore $(EXAMPLE_TESTS)
+
+# The examples, trained and solved in full, against published and exact results.
+examples-check: .venv/.dev
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 $(EXAMPLE_TESTS)
 
 # The tests of the CPU kernels, compiled with a check on every load and store.
 bounds-check: .venv/.dev
