@@ -58,12 +58,14 @@ _SINGLE_CELL = """
 import sys, time, numpy as np, scipy.sparse as sp
 from examples import single_cell
 indptr, indices, counts, shape, types = single_cell.generate_counts()
-started = time.perf_counter()
-if sys.argv[1] == "sparsecore":
-    good, embedding = single_cell.analyse(single_cell.sc.CsrTensor.from_csr(indptr, indices, counts, shape))
-else:
-    good, embedding = single_cell.analyse(sp.csr_array((counts, indices, indptr), shape), as_csr=sp.csr_array)
-print(time.perf_counter() - started, np.linalg.norm(embedding))
+for _ in range(2):
+    started = time.perf_counter()
+    if sys.argv[1] == "sparsecore":
+        good, embedding = single_cell.analyse(single_cell.sc.CsrTensor.from_csr(indptr, indices, counts, shape))
+    else:
+        good, embedding = single_cell.analyse(sp.csr_array((counts, indices, indptr), shape), as_csr=sp.csr_array)
+    print(time.perf_counter() - started)
+print(np.linalg.norm(embedding))
 """
 _CONTENDERS = ("scipy", "sparsecore")
 
@@ -110,19 +112,20 @@ def print_first_script(rounds: int) -> None:
 
 
 def print_single_cell(rounds: int) -> None:
-    """Our time includes validating the matrix, importing Numba and loading the kernels from a warm cache."""
+    """Our time includes validating the matrix and, the first time, importing Numba and loading cached kernels."""
     warm("float64")
     runs = []
     for contender in _CONTENDERS * rounds:
         output = subprocess.check_output([sys.executable, "-c", _SINGLE_CELL, contender], cwd=Path(__file__).parents[1])
         runs.append([float(word) for word in output.split()])
-    if not all(math.isclose(norm, runs[0][1], rel_tol=1e-9) for _, norm in runs):
+    if not all(math.isclose(run[-1], runs[0][-1], rel_tol=1e-9) for run in runs):
         raise SystemExit("The contenders disagree on the single-cell analysis.")
-    theirs, ours = ([seconds for seconds, _ in runs[side::2]] for side in (0, 1))
-    ratios = [first / second for first, second in zip(theirs, ours, strict=True)]
-    print("| job | SciPy | ours | SciPy's time over ours | range |\n|---|--:|--:|--:|--:|")
-    times = " | ".join(f"{statistics.median(seconds):.1f} s" for seconds in (theirs, ours))
-    print(f"| single cell | {times} | {statistics.median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f} |")
+    print("| single-cell analysis | SciPy | ours | SciPy's time over ours | range |\n|---|--:|--:|--:|--:|")
+    for at, name in enumerate(("first in its process", "second")):
+        theirs, ours = ([run[at] for run in runs[side::2]] for side in (0, 1))
+        ratios = [first / second for first, second in zip(theirs, ours, strict=True)]
+        times = " | ".join(f"{statistics.median(seconds):.1f} s" for seconds in (theirs, ours))
+        print(f"| {name} | {times} | {statistics.median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f} |")
 
 
 def main() -> None:

@@ -30,6 +30,8 @@ A = TypeVar("A")
 # A call is large from this many entries on, and a product also from this many multiplications.
 _MANY_ENTRIES = 1 << 13
 _MANY_TERMS = 1 << 21
+# A program that has built a matrix this large has already taken about as long as importing Numba does.
+_HUGE_ENTRIES = 1 << 22
 _IMPORT_SECONDS = 0.5
 _COMPILE_SECONDS = 2.0
 
@@ -104,7 +106,7 @@ class TieredKernels(ScipyKernels):
 
     def _worth_a_look(self, seconds: float, entries: int) -> bool:
         """Tell whether to try the cache. That takes Numba, for which all methods' large calls pay together."""
-        if seconds >= _IMPORT_SECONDS:
+        if seconds >= _IMPORT_SECONDS or entries >= _HUGE_ENTRIES:
             return True
         return _is_large(entries) and ("numba" in sys.modules or self._large_seconds + seconds >= _IMPORT_SECONDS)
 

@@ -85,6 +85,7 @@ def test_a_kernel_is_compiled_when_earned_and_then_used_from_the_first_large_cal
     assert "data saved" in run_python(script.format(earned), **options)
     assert run_python(script.format(""), **options) == ""
     assert "data loaded" in run_python(script.format("import numba"), **options)
+    assert "data loaded" in run_python(script.format("sc.eye(5_000_000).sum(1)"), **options)
 
 
 def test_ctrl_c_while_numba_is_imported_stops_only_that_call():

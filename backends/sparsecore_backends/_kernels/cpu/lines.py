@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+from typing import Any
+
 import numpy as np
 
 from ..pattern import Pattern
 from ..portable.host_subsets import is_wide
 from .base import CpuBase
 from .runtime import simd
-from .runtime.launch import kernel
+from .runtime.launch import Kernel, kernel
+from .runtime.lowering import helper
 from .runtime.parts import Buffer, even_share, row_share, row_span, unsigned
 
 _ENTRIES_PER_SHARE = 20_000
@@ -80,21 +84,41 @@ def scale_lines(kernels: CpuBase, pattern: Pattern, values: Buffer, vector: Buff
     return out
 
 
-@kernel(outputs=1)
-def scatter_products(
-    part: int, parts: int, indptr: Buffer, indices: Buffer, values: Buffer, y: Buffer, shares: Buffer
-) -> None:
-    first, last = row_share(indptr, part, parts)
-    size = len(shares) // parts
-    mine = shares[part * size : (part + 1) * size]
-    for column in range(unsigned(size)):
-        mine[column] = 0
-    for row in range(first, last):
-        entry, stop = row_span(indptr, row)
-        factor = y[row]
-        while entry < stop:
-            mine[unsigned(indices[entry])] += values[entry] * factor
-            entry += unsigned(1)
+@helper
+def _add_in_fours(sums: Buffer, factors: Any, indices: Buffer, values: Buffer, entry: Any, stop: Any) -> None:
+    """Add a multiple of a row that has at least four entries, and no duplicates, to a dense one."""
+    four = unsigned(4)
+    # The last four overlap the ones before, so they are summed before anything is stored.
+    last_places = simd.places(indices, stop - four, 4)
+    last = simd.multiply_add(simd.load_flat(values, stop - four, 4), factors, simd.gather(sums, last_places))
+    while entry + four < stop:
+        places = simd.places(indices, entry, 4)
+        held = simd.gather(sums, places)
+        simd.scatter(sums, places, simd.multiply_add(simd.load_flat(values, entry, 4), factors, held))
+        entry += four
+    simd.scatter(sums, last_places, last)
+
+
+@functools.cache
+def scatter_products(is_canonical: bool) -> Kernel:
+    @kernel(outputs=1, variant=is_canonical)
+    def scatter_products(
+        part: int, parts: int, indptr: Buffer, indices: Buffer, values: Buffer, y: Buffer, shares: Buffer
+    ) -> None:
+        first, last = row_share(indptr, part, parts)
+        size = len(shares) // parts
+        mine = shares[part * size : (part + 1) * size]
+        for column in range(unsigned(size)):
+            mine[column] = 0
+        for row in range(first, last):
+            start, stop = row_span(indptr, row)
+            if is_canonical and stop - start >= unsigned(4):
+                _add_in_fours(mine, simd.splat(y[row], 4), indices, values, start, stop)
+            else:
+                for entry in range(start, stop):
+                    mine[unsigned(indices[entry])] += values[entry] * y[row]
+
+    return scatter_products
 
 
 @np.errstate(all="ignore")
@@ -105,5 +129,6 @@ def transposed_vector_product(kernels: CpuBase, pattern: Pattern, values: Buffer
     parts = min(_MOST_SHARES, 1 << affordable.bit_length() - 1)
     shares = np.empty(parts * columns, values.dtype)
     work = 2 * pattern.nnz + 8 * pattern.shape[0]
-    kernels.team.run(scatter_products, work, pattern.indptr, pattern.indices, values, y, shares, parts=parts)
+    scatter = scatter_products(pattern.plan(kernels.is_canonical))
+    kernels.team.run(scatter, work, pattern.indptr, pattern.indices, values, y, shares, parts=parts)
     return shares if parts == 1 else np.add.reduce(shares.reshape(parts, columns))

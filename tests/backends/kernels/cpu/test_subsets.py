@@ -47,3 +47,12 @@ def test_with_autodiff_the_kernels_report_the_entries_numbers(name):
         for backend in ("torch", "scipy")
     )
     assert_same(got.to_backend("scipy"), expected)
+
+
+@pytest.mark.parametrize("canonical", [False, True])
+def test_the_transposed_vector_product_counts_each_entry_once(canonical):
+    for shape, entries in [*SIZES, ((300, 12), 1500)]:
+        rng = np.random.default_rng(0)
+        A, y = sc.CsrTensor.from_data(random_data(rng, shape, entries), COMPILED), rng.normal(size=shape[0])
+        expected = A.to_scipy().T @ y
+        np.testing.assert_allclose((A.coalesce() if canonical else A).rmatvec(y), expected, atol=1e-10)
