@@ -42,6 +42,8 @@ class Worker:
                 f"{self.contender} failed on {operation} of {path.stem}; see above, or leave it out of --peers."
             )
         self.process.send_signal(signal.SIGSTOP)
+        # Its threads can spin on for milliseconds, into the next contender's turn.
+        os.waitpid(self.process.pid, os.WUNTRACED)
         record: dict[str, Any] = json.loads(answer)
         return record
 

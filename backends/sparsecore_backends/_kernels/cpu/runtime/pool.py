@@ -30,7 +30,7 @@ _OWNED, _CREDIT, _REST_UNTIL = range(16, 19)
 _YIELD, _CLOCK, _ACQUIRE, _RELEASE = range(32, 36)
 _POOL_BYTES = 8 * 48
 # Each helper's record follows it.
-_POOL, _NUMBER, _LOCK, _ASLEEP, _LAST_STARVED = range(5)
+_POOL, _NUMBER, _LOCK, _ASLEEP, _FIRST_STARVED, _LAST_STARVED = range(6)
 _HELPER_BYTES = 128
 # The door holds the free seats in its upper half, and the helpers who are inside in its lower.
 _SEAT = 1 << 32
@@ -41,6 +41,8 @@ _POLLS_PER_YIELD = 64
 _IDLE_BEFORE_SLEEP = 1_000_000
 _MOST_CREDIT = 10_000_000
 _SLOW_YIELD = 500_000
+# The system needs about this long to move a waiting thread to an idle core. It does not move a sleeping one.
+_PATIENCE = 20_000_000
 _REST_PER_LOSS = 50
 _LONGEST_REST = 250_000_000
 
@@ -75,9 +77,11 @@ def _give_way(pool: int, record: int) -> None:
     call(read(pool, _YIELD), ())
     away = _now(pool) - started
     if away > _SLOW_YIELD and read(pool, _JOBS_OPENED) > jobs + 1:
-        if started - read(record, _LAST_STARVED) < 2 * away:
-            microseconds = min(away * _REST_PER_LOSS, _LONGEST_REST) // 1000
-            call(read(pool, _ACQUIRE), (read(record, _LOCK), microseconds, 0))
+        if not 0 <= started - read(record, _LAST_STARVED) < 2 * away:
+            write(record, _FIRST_STARVED, started)
+        elif started - read(record, _FIRST_STARVED) > _PATIENCE:
+            call(read(pool, _ACQUIRE), (read(record, _LOCK), _LONGEST_REST // 1000, 0))
+            write(record, _FIRST_STARVED, _now(pool))
         write(record, _LAST_STARVED, _now(pool))
 
 
