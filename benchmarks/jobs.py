@@ -102,13 +102,13 @@ def print_jobs(rounds: int) -> None:
 def print_first_script(rounds: int) -> None:
     print("| entries | SciPy | empty cache | warm cache |\n|--:|--:|--:|--:|")
     for entries in (5_000, 200_000):
-        with tempfile.TemporaryDirectory() as cache:
-            cold = script_seconds("sparsecore", entries, cache)
-            theirs, warm = (
-                statistics.median(script_seconds(contender, entries, cache) for _ in range(rounds))
-                for contender in _CONTENDERS
-            )
-        print(f"| {entries:,} | {theirs:.2f} s | {cold:.1f} s | {warm:.2f} s |", flush=True)
+        runs = []
+        for _ in range(rounds):
+            with tempfile.TemporaryDirectory() as cache:
+                runs.append([script_seconds(contender, entries, cache) for contender in (*_CONTENDERS, "sparsecore")])
+        theirs, *ours = map(statistics.median, zip(*runs, strict=True))
+        cells = " | ".join(f"{seconds:.2f} s ({seconds / theirs:.1f}x)" for seconds in ours)
+        print(f"| {entries:,} | {theirs:.2f} s | {cells} |", flush=True)
 
 
 def print_single_cell(rounds: int) -> None:
