@@ -16,7 +16,7 @@ from typing import TypeAlias
 import scipy.sparse
 
 from . import chart, matrices, roofline
-from .problem import DENSE_OPERATIONS, MOST_DENSE_CELLS, OPERATIONS, SAME_WITHOUT_PLANS, Problem
+from .problem import DENSE_OPERATIONS, MOST_DENSE_CELLS, OPERATIONS, Problem
 from .turns import Worker, warm
 
 PEERS = {"scipy": "SciPy", "torch": "torch", "mkl": "MKL", "graphblas": "GraphBLAS"}
@@ -28,8 +28,7 @@ def race(workers: list[Worker], path: Path, operation: str, rounds: int) -> dict
     """Let the contenders take short turns, so that a busy spell on the machine hits them all alike."""
     records = {}
     for worker in workers * rounds:
-        own = operation if worker.contender == "ours" else SAME_WITHOUT_PLANS.get(operation, operation)
-        records[worker.contender] = worker.measure(path, own)
+        records[worker.contender] = worker.measure(path, operation)
     expected = records["ours"]["fingerprints"][0]
     for contender, record in records.items():
         if not all(math.isclose(got, expected, rel_tol=1e-4) for got in record["fingerprints"]):

@@ -14,7 +14,7 @@ import numpy as np
 
 from sparsecore._cli.timing import best_time
 
-from .problem import Problem, Route
+from .problem import SAME_WITHOUT_PLANS, Problem, Route
 
 _BUDGET = 0.03
 _SLOW = 2.0
@@ -45,7 +45,9 @@ def main(contender: str, dtype: str) -> None:
     for request in sys.stdin:
         if request != current:
             path, operation = json.loads(request)
-            current, routes = request, routes_on(path).get(operation, list)()
+            offered = routes_on(path)
+            operation = operation if operation in offered else SAME_WITHOUT_PLANS.get(operation, operation)
+            current, routes = request, offered.get(operation, list)()
             first_runs = [_first_run(route) for route in routes]
             seconds, fingerprints = [run[0] for run in first_runs], [run[1] for run in first_runs]
         # A slow call is not repeated, unless it may have been compiling.
