@@ -1,28 +1,35 @@
 # Every target but gpu-check sets up what it needs in ./.venv.
 PYTHON ?= python3
 BIN := .venv/bin
-EXAMPLE_TESTS := tests/project/test_examples.py
+# Two processes share the cores, so torch's idle OpenMP threads must sleep and not spin. Ours ignore the setting.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
+SLOW_TESTS := tests/project/test_examples.py tests/distributed tests/conformance/test_suite.py
+KERNEL_TESTS := $(addprefix tests/backends/kernels/cpu/test_,kernels.py bands.py subsets.py training_kernels.py)
 
-.PHONY: demo test examples-check lint bench support bounds-check cuda-check gpu-check
+.PHONY: demo test slow-test lint bench support bounds-check width-check cuda-check gpu-check
 
 demo: .venv/.core
 	$(BIN)/sparsecore bench $(FILE)
 
-# Two processes share the cores, so torch's idle OpenMP threads must sleep and not spin. Ours ignore the setting.
 test: .venv/.dev
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --ignore tests/emulated --ignore tests/hardware --ignore $(EXAMPLE_TESTS)
+	$(PYTEST) $(addprefix --ignore=,tests/emulated tests/hardware $(SLOW_TESTS))
 
-# The examples, trained and solved in full, against published and exact results.
-examples-check: .venv/.dev
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 $(EXAMPLE_TESTS)
+# The tests that train models in full, or start many processes.
+slow-test: .venv/.dev
+	$(PYTEST) $(SLOW_TESTS)
 
 # The tests of the CPU kernels, compiled with a check on every load and store.
 bounds-check: .venv/.dev
-	NUMBA_BOUNDSCHECK=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 $(addprefix tests/backends/kernels/cpu/,test_kernels.py test_bands.py test_subsets.py)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) $(KERNEL_TESTS)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) $(KERNEL_TESTS) --other-vector-width
+
+# The conformance suite, on kernels shaped for the vector width that this CPU lacks.
+width-check: .venv/.dev
+	$(PYTEST) $(addprefix tests/backends/test_conformance.py::,TestNumpyCompiled TestTorch) --other-vector-width
 
 # Needs g++, and no GPU.
 cuda-check: .venv/.dev
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 tests/emulated
+	$(PYTEST) tests/emulated
 
 # Needs a GPU, and installs nothing: it uses $(PYTHON) as it is.
 gpu-check:

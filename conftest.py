@@ -23,6 +23,23 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--other-vector-width",
+        action="store_true",
+        help="shape the CPU kernels for AVX-512 on a CPU without it, and for AVX2 on one with it",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--other-vector-width"):
+        from sparsecore_backends._kernels.cpu.runtime import machine
+
+        # No kernel has read these yet. LLVM splits the vectors that the CPU has no register for.
+        machine.HAS_AVX512 = not machine.HAS_AVX512
+        machine.VECTOR_BYTES = 64 if machine.HAS_AVX512 else 32
+
+
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
     doctest_namespace.update(np=np, sc=sc)

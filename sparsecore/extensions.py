@@ -31,7 +31,7 @@ from ._contract.optional import (
 from ._contract.primitive import PRIMITIVES, Derivative, Primitive
 from ._dispatch.context import capabilities_of
 from ._pattern.structure import Structure
-from ._primitives.derivatives import Unsaved, adjoint, reads, tangent
+from ._primitives.derivatives import Unsaved, adjoint, adjoints, reads, tangent
 
 __all__ = [
     "PRIMITIVES",
@@ -62,6 +62,7 @@ __all__ = [
     "TrustedKernels",
     "Unsaved",
     "adjoint",
+    "adjoints",
     "capabilities_of",
     "reads",
     "tangent",

@@ -16,7 +16,7 @@ from .._csr.tensor import CsrTensor
 from .._dispatch.registry import get_backend
 
 _SIZE = 5000
-_WIDTHS = (2, 4, 7, 16, 32, 64, 256)
+_WIDTHS = (2, 4, 7, 8, 16, 32, 64, 256)
 # A result of this many rows is large enough, at width 64, to be written past the cache by a kernel of its own.
 _TALL = 40_000
 
@@ -43,7 +43,9 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
 
     def sums() -> object:
         a, b = matrix(), matrix()
-        return a + b, a.add_scaled(b, 1.0, 1.0, plan=a.add_prepare(b)), a * b
+        # Patterns that are alike are merged by a kernel of their own.
+        others = b, CsrTensor.from_data(a.to_data(), backend)
+        return [(a + b, a.add_scaled(b, 1.0, 1.0, plan=a.add_prepare(b)), a * b) for b in others]
 
     def selections() -> object:
         a, some, cells = matrix(), np.arange(0, _SIZE, 2), rng.integers(0, _SIZE, (2, 10 * _SIZE))
@@ -69,6 +71,7 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
     for width in _WIDTHS:
         yield f"A @ X and sampled_matmul, {width} columns", partial(products, width)
     yield "A @ X, large results", lambda: matrix(_TALL) @ dense(64)
+    yield "A @ X, long rows", lambda: (a := matrix(500).T, a.T @ dense(256), a.T @ np.asfortranarray(dense(256)))
     yield "A + B", sums
     yield "A @ B", lambda: (a := matrix(), a @ a, a.sampled_sparse_matmul(a, a))
     yield "selections", selections

@@ -24,7 +24,8 @@ class Autodiff(Protocol[A]):
         """Return `primitive.run(context, *args)`, recorded for differentiation.
 
         The first `len(primitive.ranks)` arguments are the operands. `adjoint` and `tangent` give the
-        derivatives, and `reads` says which operands `adjoint` needs; pass the others as `Unsaved`.
+        derivatives, and `reads` says which operands `adjoint` needs; pass the others as `Unsaved`. `adjoints` gives
+        several gradients at once, and shares work between them.
         The result of an `integer` primitive has no derivative.
         """
 

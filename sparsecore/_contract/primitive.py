@@ -23,11 +23,15 @@ class Derivative(NamedTuple):
     A "linear" primitive is linear in all its operands together, and a "bilinear" one in each of its first two, so
     their tangents follow. The other kinds give `tangents`, which are called as the adjoints are. A rule of the kind
     "of result" gets the primitive's result in place of its first operand.
+
+    `nearby(context, *args)` may give a primitive and its arguments that equal this one near these operands, which
+    come first there too. Its adjoints then share the work of finding those arguments.
     """
 
     kind: Literal["linear", "bilinear", "general", "of result"]
     adjoints: tuple[Callable[..., Array], ...]
     tangents: tuple[Callable[..., Array], ...] = ()
+    nearby: Callable[..., tuple[Primitive, tuple[Any, ...]]] | None = None
 
 
 class Rounding(NamedTuple):
@@ -85,6 +89,11 @@ class Primitive:
         Whether `kernel` takes leading axes itself.
     integer
         Whether the result is int64, and so has no derivative. Otherwise it has the first operand's dtype.
+    columnwise
+        Whether each column of the result comes from that column of the second operand alone, so that a stack of
+        those can go side by side. The pattern is the third argument.
+    integer_operands
+        The positions of the operands that are int64. Where there is a method, the others have one dtype.
     """
 
     name: str
@@ -95,6 +104,8 @@ class Primitive:
     integer: bool = False
     _: KW_ONLY
     operand_shapes: Callable[..., tuple[tuple[int, ...], ...]] | None = None
+    columnwise: bool = False
+    integer_operands: tuple[int, ...] = ()
     method: Method | None = None
     derivative: Derivative | None = None
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from .._contract.aliases import Array
 from .._contract.errors import ShapeError
 from .._contract.shapes import broadcast, dims
@@ -49,7 +51,16 @@ def dense_matmul(lhs: Array, a: Structure, values: Array) -> Array:
         )
     if lhs.ndim == 1:
         return matmul("matmul", a, values, lhs, True)
-    return matmul("matmul", a, values, lhs.mT, True).mT
+    # Making one matrix of the rows may copy them, which is out of proportion if most of their elements go unread.
+    if lhs.ndim == 2 or values.ndim > 1 or a.shape[0] > a.nnz + a.shape[1]:
+        return matmul("matmul", a, values, lhs.mT, True).mT
+    xp, leading = a.context.xp, lhs.shape[:-1]
+    rows = xp.reshape(lhs, (math.prod(leading), a.shape[0]))
+    product = matmul("matmul", a, values, rows.mT, True).mT
+    if leading[-1] == 1:
+        # The result for a stack of single rows is contiguous, so that programs can view it in any shape.
+        product = xp.reshape(product, (math.prod(product.shape),))
+    return xp.reshape(product, (*leading, a.shape[1]))
 
 
 def sampled_matmul(a: Structure, values: Array, lhs: Array, rhs: Array) -> Parts:

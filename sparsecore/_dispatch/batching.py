@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from .._contract.aliases import Array
+from .._contract.aliases import Array, Namespace
 from .._contract.primitive import Primitive
 from .._contract.shapes import broadcast
 from .arrays import BackendArrays
@@ -15,6 +16,10 @@ from .guards import require_result
 RunOne: TypeAlias = Callable[[tuple[Any, ...]], Array]
 Piece: TypeAlias = tuple[tuple[Any, ...], Array]
 """A subscript of the result, and what belongs there."""
+
+# Costs are counted in elements copied. A call costs about this many, and a copy this many more for each row.
+_CALL_COST, _ROW_COST = 1 << 15, 8
+_MOST_FOLDED_ELEMENTS = 1 << 22
 
 
 def run_batch(arrays: BackendArrays, primitive: Primitive, args: tuple[Any, ...], run_one: RunOne) -> Array:
@@ -25,6 +30,9 @@ def run_batch(arrays: BackendArrays, primitive: Primitive, args: tuple[Any, ...]
     dtype = xp.int64 if primitive.integer else first.dtype
     if 0 in shape:
         return xp.zeros(shape, dtype=dtype, device=first.device)
+
+    if arrays.writable and _is_worth_folding(primitive, args, shape[-2:]):
+        return _run_folded(xp, args, run_one, xp.empty(shape, dtype=dtype, device=first.device))
 
     pieces = _pieces(arrays, primitive, batch, args, run_one)
     place, piece = next(pieces)
@@ -39,6 +47,34 @@ def run_batch(arrays: BackendArrays, primitive: Primitive, args: tuple[Any, ...]
     for place, piece in pieces:
         out[place] = piece
         del piece
+    return out
+
+
+def side_by_side(xp: Namespace, stack: Array) -> Array:
+    """Return the matrices of a stack as one wide matrix."""
+    (rows, width), count = stack.shape[-2:], math.prod(stack.shape[:-2])
+    return xp.reshape(xp.permute_dims(xp.reshape(stack, (count, rows, width)), (1, 0, 2)), (rows, count * width))
+
+
+def _is_worth_folding(primitive: Primitive, args: tuple[Any, ...], core_shape: tuple[int, ...]) -> bool:
+    """Folding copies the stack and the result. It saves the calls, and the lanes that narrow matrices leave idle."""
+    if not primitive.columnwise or args[0].ndim > 1:
+        return False
+    (rows, width), pattern = core_shape, args[2]
+    return bool((rows + args[1].shape[-2]) * (width + _ROW_COST) <= _CALL_COST + pattern.nnz // width)
+
+
+def _run_folded(xp: Namespace, args: tuple[Any, ...], run_one: RunOne, out: Array) -> Array:
+    """Fill `out` from many matrices of the stack at a time, taken along its longest axis."""
+    values, stack, *rest = args
+    *batch, rows, width = out.shape
+    axis = batch.index(max(batch))
+    step = max(1, _MOST_FOLDED_ELEMENTS // ((rows + stack.shape[-2]) * width))
+    subscripts: list[Any] = [range(size) for size in batch]
+    subscripts[axis] = [slice(start, min(start + step, batch[axis])) for start in range(0, batch[axis], step)]
+    for place in itertools.product(*subscripts):
+        product = run_one((values, side_by_side(xp, stack[(*place, ...)]), *rest))
+        out[(*place, ...)] = xp.permute_dims(xp.reshape(product, (rows, product.shape[1] // width, width)), (1, 0, 2))
     return out
 
 

@@ -23,7 +23,7 @@ def require_operands(arrays: BackendArrays, primitive: Primitive, args: tuple[An
         return
     op, count = primitive.name, len(primitive.ranks)
     operands, device = args[:count], args[count].device
-    for operand, shape in zip(operands, primitive.operand_shapes(*args), strict=True):
+    for at, (operand, shape) in enumerate(zip(operands, primitive.operand_shapes(*args), strict=True)):
         if operand.shape[-len(shape) :] != shape:
             raise ShapeError(
                 f"{op}: an operand needs shape (..., {', '.join(map(str, shape))}); got {tuple(operand.shape)}. "
@@ -31,7 +31,10 @@ def require_operands(arrays: BackendArrays, primitive: Primitive, args: tuple[An
             )
         if operand.device != device:
             raise DeviceError(f"{op}: the pattern is on {device} but an operand is on {operand.device}.")
-        if primitive.method is not None and operand.dtype != operands[0].dtype:
+        if at in primitive.integer_operands:
+            if operand.dtype != arrays.xp.int64:
+                raise DTypeError(f"{op}: operand {at} must be int64; got {operand.dtype}.")
+        elif primitive.method is not None and operand.dtype != operands[0].dtype:
             raise DTypeError(f"{op}: the operands must have one dtype; got {operands[0].dtype} and {operand.dtype}.")
     if not arrays.supports(operands[0]):
         raise DTypeError(f"{op}: {arrays.supported_dtypes()}; got {operands[0].dtype}.")

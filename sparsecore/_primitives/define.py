@@ -23,6 +23,8 @@ def define(
     method: Method | None = None,
     elementwise: bool = False,
     integer: bool = False,
+    columnwise: bool = False,
+    integer_operands: tuple[int, ...] = (),
 ) -> Primitive:
     """Make a primitive and enter it in `PRIMITIVES`. `Primitive` describes the fields.
 
@@ -40,6 +42,8 @@ def define(
         elementwise,
         integer,
         operand_shapes=operand_shapes,
+        columnwise=columnwise,
+        integer_operands=integer_operands,
         method=method,
         derivative=derivative,
     )

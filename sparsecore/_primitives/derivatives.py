@@ -1,4 +1,4 @@
-"""Applying a primitive's `Derivative`. A backend wires these three functions into its library's autodiff."""
+"""Applying a primitive's `Derivative`. A backend wires these functions into its library's autodiff."""
 
 from __future__ import annotations
 
@@ -39,6 +39,15 @@ def adjoint(context: Any, primitive: Primitive, position: int, grad: Array, args
         args = (output, *args[1:])
     gradient = derivative.adjoints[position](context.checking, grad, *args)
     return _summed_to(context, gradient, shape)
+
+
+def adjoints(
+    context: Any, primitive: Primitive, wanted: Sequence[bool], grad: Array, args: Sequence[Any], output: Any
+) -> list[Array | None]:
+    """Return `adjoint` for each operand whose gradient is wanted, and None for the rest. It may be faster."""
+    if (nearby := _derivative(primitive).nearby) is not None:
+        primitive, args = nearby(context.checking, *args)
+    return [adjoint(context, primitive, at, grad, args, output) if want else None for at, want in enumerate(wanted)]
 
 
 def _summed_to(context: Any, gradient: Array, shape: tuple[int, ...]) -> Array:

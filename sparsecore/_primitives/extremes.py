@@ -81,6 +81,7 @@ extreme_entries = define(
     ranks=(1, 2),
     operand_shapes=_operand_shapes,
     core_shape=_result_shape,
+    columnwise=True,
     kernel=_extreme_entries,
     method=Method(
         "csr_extreme_entries", 4, _arguments, rounding=Rounding(magnitude=_own_size, measure=_rows_and_products)
@@ -145,6 +146,7 @@ pick: Primitive = define(
     ranks=(1, 2, 2),
     operand_shapes=lambda values, rhs, won, a: ((a.nnz,), _like_rhs(won, a), _like_result(won, a)),
     core_shape=lambda values, rhs, won, a: _like_result(won, a),
+    integer_operands=(2,),
     kernel=_pick,
     derivative=Derivative(
         "bilinear",
@@ -160,7 +162,9 @@ pick_values: Primitive = define(
     ranks=(2, 2, 2),
     operand_shapes=lambda grad, rhs, won, a: (_like_result(won, a), _like_rhs(won, a), _like_result(won, a)),
     core_shape=lambda grad, rhs, won, a: (a.nnz,),
+    integer_operands=(2,),
     kernel=_pick_values,
+    method=Method("csr_pick_values", 4, rounding=Rounding(lambda longest_line, handle, grad, *rest: grad.shape[1])),
     derivative=Derivative(
         "bilinear",
         (
@@ -175,7 +179,9 @@ pick_rhs: Primitive = define(
     ranks=(1, 2, 2),
     operand_shapes=lambda values, grad, won, a: ((a.nnz,), _like_result(won, a), _like_result(won, a)),
     core_shape=lambda values, grad, won, a: _like_rhs(won, a),
+    integer_operands=(2,),
     kernel=_pick_rhs,
+    method=Method("csr_pick_rhs", 4),
     derivative=Derivative(
         "bilinear",
         (
@@ -191,6 +197,12 @@ pick_rhs: Primitive = define(
 
 def _extreme_matmul(context: Context, values: Array, rhs: Array, a: Structure, largest: bool) -> Array:
     return pick.run(context, values, rhs, extreme_entries.run(context, values, rhs, a, largest), a)
+
+
+def _as_pick(
+    context: Context, values: Array, rhs: Array, a: Structure, largest: bool
+) -> tuple[Primitive, tuple[Any, ...]]:
+    return pick, (values, rhs, context.call(extreme_entries, values, rhs, a, largest), a)
 
 
 def _at_winners(primitive: Primitive, replaced: int) -> Callable[..., Array]:
@@ -212,11 +224,13 @@ extreme_matmul = define(
     ranks=(1, 2),
     operand_shapes=_operand_shapes,
     core_shape=_result_shape,
+    columnwise=True,
     kernel=_extreme_matmul,
     method=Method("csr_extreme_matmul", 4, _arguments, batched=True, rounding=Rounding(magnitude=_own_size)),
     derivative=Derivative(
         "general",
         adjoints=(_at_winners(pick_values, replaced=0), _at_winners(pick_rhs, replaced=1)),
         tangents=(_at_winners(pick, replaced=0), _at_winners(pick, replaced=1)),
+        nearby=_as_pick,
     ),
 )

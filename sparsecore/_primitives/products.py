@@ -6,6 +6,7 @@ from typing import Any
 
 from .._contract.aliases import Array
 from .._contract.primitive import Derivative, Method, Rounding
+from .._dispatch.batching import side_by_side
 from .._dispatch.context import Context
 from .._pattern.structure import Structure
 from .casts import conjugate
@@ -16,6 +17,9 @@ from .define import define
 
 def _matmul_values(context: Context, grad: Array, values: Any, rhs: Array, a: Structure, transpose: bool) -> Array:
     by_row, by_column = (conjugate(context, rhs), grad) if transpose else (grad, conjugate(context, rhs))
+    if len(values.shape) == 1 and grad.ndim > 2 and sum(a.shape) * grad.shape[-1] <= a.nnz:
+        # Apart, each matrix of the stack would get a gradient of its own, and together those are the larger.
+        by_row, by_column = side_by_side(context.xp, by_row), side_by_side(context.xp, by_column)
     return context.call(sampled_matmul, by_row, by_column.mT, a)
 
 
@@ -28,6 +32,7 @@ matmul = define(
     ranks=(1, 2),
     operand_shapes=lambda values, rhs, a, transpose: ((a.nnz,), (a.shape[0 if transpose else 1], rhs.shape[-1])),
     core_shape=lambda values, rhs, a, transpose: (a.shape[1 if transpose else 0], rhs.shape[-1]),
+    columnwise=True,
     method=Method("csr_matmul", 4, batched=True),
     derivative=Derivative("bilinear", (_matmul_values, _matmul_rhs)),
 )

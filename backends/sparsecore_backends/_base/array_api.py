@@ -80,10 +80,14 @@ class ArrayApiOps(BackendBase[A, CsrHandle]):
     def _unchecked(self) -> Unchecked:
         return Unchecked(self._validator, self._kernels_on)
 
+    def _is_ours(self, method: str) -> bool:
+        """Tell whether a method only guards its kernel. One that has been put in its place must not be bypassed."""
+        return getattr(getattr(self, method), "__func__", None) in _FRONTS
+
     def trusted_kernel(self, method: str, /) -> Callable[..., Any] | None:
         """Return a method without its checks, unless it is overridden. See `sparsecore.extensions.TrustedKernels`."""
         if hasattr(self, method):
-            if getattr(getattr(self, method), "__func__", None) not in _FRONTS:
+            if not self._is_ours(method):
                 return None
         elif not self._has_kernel(method.removeprefix("csr_")):
             return None

@@ -43,12 +43,3 @@ class CudaOps(OptionalOps[A]):
 
     def synchronize(self, device: Device, /) -> None:
         self._kernels_on(device).settle()
-
-    def csr_batched(self, method: str, /, *args: Any) -> Any:
-        like = next(arg for arg in args if hasattr(arg, "dtype"))
-        kernels = self._kernels_on(like.device)
-        if not isinstance(kernels, CudaKernels) or not kernels.takes_batch(method, len(like)):
-            return NotImplemented
-        # The matrices of a batch are alike, so the first is checked for all.
-        getattr(self._validator, method)(*[arg[0] if hasattr(arg, "dtype") else arg for arg in args])
-        return self._unchecked.named(method)(*args)

@@ -33,6 +33,14 @@ class OptionalOps(ArrayApiOps[A]):
     def csr_softmax_derivative(self, handle: CsrHandle, weights: A, direction: A, /) -> Any:
         return self._checked_optional("csr_softmax_derivative", handle, weights, direction)
 
+    def csr_batched(self, method: str, /, *args: Any) -> Any:
+        like = next(arg for arg in args if hasattr(arg, "dtype"))
+        if not (self._is_ours(method) and self._kernels_on(like.device).takes_batch(method, like.shape[0])):
+            return NotImplemented
+        # The matrices of a batch are alike, so the first is checked for all.
+        getattr(self._validator, method)(*[arg[0, ...] if hasattr(arg, "dtype") else arg for arg in args])
+        return self._unchecked.named(method)(*args)
+
     def _checked_optional(self, method: str, *args: Any) -> Any:
         getattr(self._validator, method)(*args)
         return self._unchecked.optional(method, *args)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from sparsecore import CsrAddition
 from sparsecore.toolkit import Array, Device, Validator
 
-from .._kernels.pattern import Matrix, Summand
+from .._kernels.pattern import STACKING_METHODS, Matrix, Summand
 from .._kernels.portable.kernels import Kernels
 from .handle import CsrHandle
 
@@ -61,12 +61,13 @@ class Unchecked:
 
     def csr_matmul(self, handle: CsrHandle, values: A, rhs: A, transpose: bool) -> A:
         kernels = handle.kernels
-        return kernels.leave(kernels.matmul(handle.pattern, kernels.enter(values), kernels.view(rhs), transpose), rhs)
+        factors = kernels.for_products(kernels.view(values))
+        return kernels.leave(kernels.matmul(handle.pattern, factors, kernels.view(rhs), transpose), rhs)
 
     def csr_sampled_matmul(self, handle: CsrHandle, lhs: A, rhs: A) -> A:
         kernels = handle.kernels
         rhs_t = kernels.xp.matrix_transpose(kernels.view(rhs))
-        return kernels.leave(kernels.sampled_matmul(handle.pattern, kernels.enter(lhs), rhs_t), lhs)
+        return kernels.leave(kernels.sampled_matmul(handle.pattern, kernels.readable(kernels.view(lhs)), rhs_t), lhs)
 
     def csr_gather(self, handle: CsrHandle, dense: A) -> A:
         kernels = handle.kernels
@@ -91,7 +92,9 @@ class Unchecked:
         return kernels.leave(kernels.take_entries(kernels.view(values), kernels.enter(index)), values)
 
     def _optional_if_preferred(self, method: str, handle: CsrHandle, *args: Any) -> Array:
-        width = max((arg.shape[1] for arg in args if getattr(arg, "ndim", 0) == 2), default=1)
+        # The last axis of a dense operand. That of values, stacked or not, holds the entries.
+        widths = [arg.shape[1] for arg in args if getattr(arg, "ndim", 0) == 2 and method not in STACKING_METHODS]
+        width = max(widths, default=1)
         if handle.kernels.prefers_generic(handle.pattern, width):
             return NotImplemented
         return self.optional(method, handle, *args)

@@ -11,6 +11,9 @@ from sparsecore.toolkit import Array, Shape
 
 T = TypeVar("T")
 
+STACKING_METHODS = ("csr_softmax", "csr_softmax_derivative")
+"""Those whose CPU kernels take a leading axis."""
+
 
 class Pattern:
     """Valid index arrays that nobody else can write, and the plans derived from them alone.

@@ -19,7 +19,7 @@ from sparsecore.toolkit import Array, Shape
 
 from .errors import NotCachedError
 from .interrupts import interrupt_deferred
-from .pattern import Matrix, Pattern, Product, Summand
+from .pattern import STACKING_METHODS, Matrix, Pattern, Product, Summand
 from .portable.scipy import ScipyKernels
 
 if TYPE_CHECKING:
@@ -239,6 +239,9 @@ class TieredKernels(ScipyKernels):
 
     def optional(self, name: str) -> Callable[..., Array] | None:
         return compiled_kernels().optional(name)
+
+    def takes_batch(self, method: str, size: int) -> bool:
+        return method in STACKING_METHODS
 
     def prefers_generic(self, pattern: Pattern, width: int) -> bool:
         return not _is_large(pattern.nnz, width)

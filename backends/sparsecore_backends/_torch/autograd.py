@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from sparsecore.extensions import Primitive, Unsaved, adjoint, reads, tangent
+from sparsecore.extensions import Primitive, Unsaved, adjoints, reads, tangent
 
 from .native import has_memory, require_storage
 
@@ -34,6 +34,17 @@ class Call:
         return result.detach() if result._is_view() else result
 
 
+def _save(ctx: Any, call: Call, operands: tuple[Tensor, ...], output: Tensor) -> None:
+    """Keep what the backward pass will read."""
+    ctx.call, ctx.shapes = call, [operand.shape for operand in operands]
+    ctx.set_materialize_grads(False)
+    if call.primitive.integer:
+        ctx.mark_non_differentiable(output)
+        return
+    needed = reads(call.primitive, ctx.needs_input_grad[1:])
+    ctx.save_for_backward(*[array if need else None for array, need in zip((*operands, output), needed, strict=True)])
+
+
 class Differentiated(torch.autograd.Function):
     @staticmethod
     def forward(*args: Any) -> Tensor:
@@ -45,28 +56,20 @@ class Differentiated(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.call, *operands = inputs
-        ctx.shapes = [operand.shape for operand in operands]
-        ctx.set_materialize_grads(False)
-        if ctx.call.primitive.integer:
-            ctx.mark_non_differentiable(output)
-            return
-        needed = reads(ctx.call.primitive, ctx.needs_input_grad[1:])
-        ctx.save_for_backward(
-            *(array if need else None for array, need in zip((*operands, output), needed, strict=True))
-        )
-        ctx.save_for_forward(*operands, output)
+        call, operands = inputs[0], inputs[1:]
+        _save(ctx, call, operands, output)
+        if not call.primitive.integer:
+            ctx.save_for_forward(*operands, output)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
+        if grad is None:
+            return (None,) * len(ctx.needs_input_grad)
         call = ctx.call
         *saved, output = ctx.saved_tensors
         operands = [Unsaved(shape) if kept is None else kept for kept, shape in zip(saved, ctx.shapes, strict=True)]
         args = (*operands, *call.rest)
-        return None, *(
-            adjoint(call.context, call.primitive, at, grad, args, output) if wanted and grad is not None else None
-            for at, wanted in enumerate(ctx.needs_input_grad[1:])
-        )
+        return None, *adjoints(call.context, call.primitive, ctx.needs_input_grad[1:], grad, args, output)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:
@@ -90,6 +93,18 @@ class Differentiated(torch.autograd.Function):
         return call.context.call(call.primitive, *aligned, *call.rest), 0
 
 
+class _Recorded(torch.autograd.Function):
+    """`Differentiated` for reverse mode outside any transform. torch calls this form in half the time."""
+
+    @staticmethod
+    def forward(ctx: Any, call: Call, *operands: Tensor) -> Tensor:
+        output = call.run(*operands)
+        _save(ctx, call, operands, output)
+        return output
+
+    backward = Differentiated.backward
+
+
 def apply(context: Any, primitive: Primitive, *args: Any) -> Tensor:
     count = len(primitive.ranks)
     tracing = torch._C._is_tracing()
@@ -97,7 +112,8 @@ def apply(context: Any, primitive: Primitive, *args: Any) -> Tensor:
     call, operands = Call(context.checking if tracing else context, primitive, args[count:]), args[:count]
     recording = torch.is_grad_enabled() and True in [operand.requires_grad for operand in operands]
     transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-    if recording or transformed or tracing:
-        result: Tensor = Differentiated.apply(call, *operands)  # type: ignore[no-untyped-call]
-        return result
-    return call.run(*operands)
+    if not (recording or transformed or tracing):
+        return call.run(*operands)
+    function = Differentiated if transformed or tracing else _Recorded
+    result: Tensor = function.apply(call, *operands)  # type: ignore[no-untyped-call]
+    return result

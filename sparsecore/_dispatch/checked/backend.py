@@ -181,11 +181,12 @@ class CheckedBackend(CheckedSubsets):
 
         # Only a shortcut is given operands of several dtypes.
         ranks = dict(zip(places, primitive.ranks, strict=False))
-        operands = self._context.promote(label, *arrays[: len(ranks)])
+        numbers = [at for at in range(len(ranks)) if at not in primitive.integer_operands]
+        operands = self._context.promote(label, *[arrays[at] for at in numbers])
         self._require_dtype(label, result, self.xp.int64 if primitive.integer else operands[0].dtype)
         dtype = self._context.names[operands[0].dtype]
-        for at, operand in zip(ranks, operands, strict=True):
-            args[at] = widened(judge.host(operand))
+        for at, operand in zip(numbers, operands, strict=True):
+            args[places[at]] = widened(judge.host(operand))
 
         batch = np.broadcast_shapes(*(args[at].shape[:-rank] for at, rank in ranks.items()))
         got = judge.host(result)

@@ -16,6 +16,7 @@ from .runtime import simd
 from .runtime.launch import kernel
 from .runtime.lowering import helper
 from .runtime.parts import Buffer, row_share, row_span, unsigned
+from .spmv import term
 
 _LANES = 8
 # One thread takes a whole band, so tall ones are cut.
@@ -69,9 +70,9 @@ def find(kernels: CpuBase, pattern: Pattern) -> tuple[Buffer, Buffer] | None:
 @helper
 def _one_row(indptr: Buffer, indices: Buffer, values: Buffer, x: Buffer, row: Any) -> Any:
     start, stop = row_span(indptr, row)
-    total = x.dtype.type(0)
+    total = simd.total(simd.zeros(x, 1))
     for entry in range(start, stop):
-        total += values[entry] * x[unsigned(indices[entry])]
+        total += term(indices, values, x, entry)
     return total
 
 
@@ -103,7 +104,7 @@ def banded_spmv(
         top, bottom = row_span(tops, band)
         if bottom - top < lanes:
             for row in range(top, bottom):
-                out[row] = _one_row(indptr, indices, values, x, row)
+                simd.set_element(out, row, _one_row(indptr, indices, values, x, row))
             continue
         start, stop = row_span(indptr, top)
         for row in range(top, bottom, lanes):

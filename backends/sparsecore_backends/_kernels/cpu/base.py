@@ -11,12 +11,12 @@ import numpy as np
 
 from sparsecore.toolkit import Array, host_memory
 
-from ..pattern import Pattern
-from ..portable.host_subsets import is_packed
+from ..pattern import STACKING_METHODS, Pattern
 from ..portable.kernels import Kernels
 from ..portable.numpy_scatter import scatter_reduce
 from . import movement, sorting
 from .runtime.launch import Team
+from .runtime.machine import CONVERTS_FLOAT16, VECTOR_BYTES
 from .runtime.parts import Buffer
 
 A = TypeVar("A")
@@ -32,10 +32,16 @@ OPTIONAL_KERNELS: dict[str, Callable[..., Buffer]] = {}
 def optional_kernel(function: F) -> F:
     """Offer `function(kernels, pattern, *arguments)` as the CPU's kernel for the primitive of the same name.
 
-    Its arrays are views of the operands, in any layout. `kernels.prepare` makes one fit for compiled code.
+    Its arrays are views of the operands, in any layout. `kernels.prepare` makes one fit for compiled code, with
+    half precision copied to float32. A kernel that reads only through `simd` can use `for_products`, which keeps it.
     """
     OPTIONAL_KERNELS[function.__name__] = function
     return function
+
+
+def computed_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
+    """Half precision is summed in float32."""
+    return np.dtype(np.float32) if stored.itemsize == 2 else stored
 
 
 def aligned_empty(rows: int, columns: int, dtype: np.dtype[Any]) -> Buffer:
@@ -60,7 +66,20 @@ class CpuBase(Kernels):
     def view(self, array: Array) -> Buffer:
         return np.asarray(array)
 
+    def takes_batch(self, method: str, size: int) -> bool:
+        return method in STACKING_METHODS
+
     def prepare(self, array: Buffer) -> Buffer:
+        return self._packed(array)
+
+    def for_products(self, array: Buffer) -> Buffer:
+        return self._packed(self.readable(array))
+
+    def readable(self, array: Buffer) -> Buffer:
+        """Return an array, in any layout, whose dtype the kernels of products can read."""
+        return self.prepare(array) if array.dtype == np.float16 and not CONVERTS_FLOAT16 else array
+
+    def _packed(self, array: Buffer) -> Buffer:
         """Return an array with a unit stride on its last axis. Its rows may lie any distance apart."""
         if not array.flags.aligned:
             return array.copy()
@@ -68,15 +87,26 @@ class CpuBase(Kernels):
             return array
         if array.ndim == 1 or array.size < 1 << 14:
             return np.ascontiguousarray(array)
-        packed = aligned_empty(array.shape[0], array.shape[1], array.dtype)
-        self.team.run(movement.copy_tiles, 2 * array.size, array, packed)
+        return self.copy_into(aligned_empty(array.shape[0], array.shape[1], array.dtype), array)
+
+    def copy_into(self, packed: Buffer, array: Buffer) -> Buffer:
+        """Copy a matrix of any layout into one with contiguous rows."""
+        side = min(16, VECTOR_BYTES // array.itemsize)
+        if not array.flags.aligned:
+            packed[...] = array
+        elif array.strides[1] == array.itemsize:
+            self.team.run(movement.copy_rows, array.nbytes // 8, array, packed)
+        elif array.strides[0] == array.itemsize and array.dtype.kind != "c" and min(array.shape) >= side:
+            self.team.run(movement.transpose_tiles(side), array.size // 2, array.T, packed)
+        else:
+            self.team.run(movement.copy_tiles, 2 * array.size, array, packed)
         return packed
 
     def leave(self, result: Array, like: A) -> A:
         return cast("A", result)
 
     def take_entries(self, values: Buffer, index: Buffer) -> Buffer:
-        if len(index) < FEW_ENTRIES or not is_packed(values):
+        if len(index) < FEW_ENTRIES or not (values.flags.c_contiguous and values.flags.aligned):
             taken: Buffer = values[index]
             return taken
         out = np.empty(len(index), values.dtype)

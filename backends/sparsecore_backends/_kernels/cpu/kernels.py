@@ -69,14 +69,12 @@ class CpuKernels(CpuBase):
         return dense_products.product(self, pattern, dtype, width)
 
     def _matmul(self, pattern: Pattern, rhs: Buffer, values: Buffer) -> Buffer:
-        if rhs.shape[1] == 1:
-            vector = np.ascontiguousarray(rhs[:, 0])
-            return dense_products.product(self, pattern, rhs.dtype, ())(values, vector)[:, None]
-        return dense_products.product(self, pattern, rhs.dtype, rhs.shape[1:])(values, rhs)
+        return dense_products.matmul(self, pattern, rhs, values)
 
     def _transpose_matmul(self, pattern: Pattern, values: Buffer, rhs: Buffer) -> Buffer:
         if rhs.shape[1] == 1:
-            return lines.transposed_vector_product(self, pattern, values, self.prepare(rhs[:, 0]))[:, None]
+            product = lines.transposed_vector_product(self, pattern, self.prepare(values), self.prepare(rhs[:, 0]))
+            return product[:, None]
         return np.asarray(super()._transpose_matmul(pattern, values, rhs))
 
     def _sampled_matmul(self, pattern: Pattern, rhs_t: Buffer, lhs: Buffer) -> Buffer:

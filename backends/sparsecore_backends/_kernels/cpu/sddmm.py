@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 from .runtime import simd
 from .runtime.launch import Kernel, kernel
+from .runtime.lowering import helper
 from .runtime.parts import Buffer, row_share, row_span, unsigned
 
 
@@ -13,15 +15,38 @@ from .runtime.parts import Buffer, row_share, row_span, unsigned
 def sddmm(lanes: int, ragged: bool) -> Kernel:
     """A pass over a row covers two vectors of columns. If `ragged`, the last pass's overlap what is done.
 
-    Rows of `rhs_t` are fetched `ahead` entries early, unless that is 0.
+    Rows of `rhs_t` are fetched `ahead` entries early, unless that is 0. If it `adds`, `out` holds earlier terms.
     """
+
+    def terms(held: Any, places: Any, ahead: int, indices: Buffer, rhs_t: Buffer, entry: Any) -> Any:
+        (low, high), (low_at, high_at, low_skip, high_skip) = held, places
+        if ahead:
+            later = indices[min(entry + unsigned(ahead), unsigned(len(indices) - 1))]
+            simd.prefetch(rhs_t, later, low_at, lanes)
+            simd.prefetch(rhs_t, later, high_at, lanes)
+            simd.prefetch(rhs_t, later, high_at + lanes - 1, 1)
+        x, y = simd.load(rhs_t, indices[entry], low_at, lanes), simd.load(rhs_t, indices[entry], high_at, lanes)
+        if ragged:
+            x, y = simd.clear_below(low_skip, x), simd.clear_below(high_skip, y)
+        return simd.folded_products(low, x, high, y)
+
+    terms.__qualname__ = f"terms_{lanes}_{ragged}"  # Cached code finds a function by its name.
+    terms_of = helper(terms)
 
     @kernel(outputs=1, variant=(lanes, ragged))
     def sddmm(
-        part: int, parts: int, ahead: int, indptr: Buffer, indices: Buffer, lhs: Buffer, rhs_t: Buffer, out: Buffer
+        part: int,
+        parts: int,
+        ahead: int,
+        adds: bool,
+        indptr: Buffer,
+        indices: Buffer,
+        lhs: Buffer,
+        rhs_t: Buffer,
+        out: Buffer,
     ) -> None:
         first, last = row_share(indptr, part, parts)
-        width, final = lhs.shape[1], unsigned(len(indices) - 1)
+        width, one, two, three = lhs.shape[1], unsigned(1), unsigned(2), unsigned(3)
         for row in range(first, last):
             start, stop = row_span(indptr, row)
             done = 0
@@ -33,22 +58,19 @@ def sddmm(lanes: int, ragged: bool) -> Kernel:
                 low_skip, high_skip = done - low_at, max(done, low_at + lanes) - high_at
                 if ragged:
                     low, high = simd.clear_below(low_skip, low), simd.clear_below(high_skip, high)
-                entry = start
+                held, places, entry = (low, high), (low_at, high_at, low_skip, high_skip), start
+                while entry + three < stop:
+                    a = terms_of(held, places, ahead, indices, rhs_t, entry)
+                    b = terms_of(held, places, ahead, indices, rhs_t, entry + one)
+                    c = terms_of(held, places, ahead, indices, rhs_t, entry + two)
+                    d = terms_of(held, places, ahead, indices, rhs_t, entry + three)
+                    sums = simd.totals((a, b, c, d))
+                    simd.store_flat(out, entry, simd.add(simd.load_flat(out, entry, 4), sums) if adds or done else sums)
+                    entry += three + one
                 while entry < stop:
-                    if ahead:
-                        later = indices[min(entry + unsigned(ahead), final)]
-                        simd.prefetch(rhs_t, later, low_at, lanes)
-                        simd.prefetch(rhs_t, later, high_at, lanes)
-                        simd.prefetch(rhs_t, later, end - 1, 1)
-                    x, y = (
-                        simd.load(rhs_t, indices[entry], low_at, lanes),
-                        simd.load(rhs_t, indices[entry], high_at, lanes),
-                    )
-                    if ragged:
-                        x, y = simd.clear_below(low_skip, x), simd.clear_below(high_skip, y)
-                    total = simd.dot(low, x, high, y)
-                    out[entry] = out[entry] + total if done else total
-                    entry += unsigned(1)
+                    total = simd.total(terms_of(held, places, ahead, indices, rhs_t, entry))
+                    out[entry] = out[entry] + total if adds or done else total
+                    entry += one
                 done = end
 
     return sddmm

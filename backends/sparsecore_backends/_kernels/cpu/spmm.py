@@ -18,11 +18,11 @@ from .runtime.parts import Buffer, row_share, row_span, unsigned
 
 
 def _row_step(name: str, combine: Callable[..., Any]) -> Callable[..., Any]:
-    """Return a function that folds `value` times a row of `rhs` into a pair of vectors."""
+    """Return a function that folds an entry's value times its row of `rhs` into a pair of vectors."""
 
-    def step(held: Any, value: Any, rhs: Buffer, row: Any, low_at: int, high_at: int) -> tuple[Any, Any]:
-        low, high = held
-        scale = simd.splat(value, low)
+    def step(held: Any, operands: Any, entry: Any, low_at: int, high_at: int) -> tuple[Any, Any]:
+        (low, high), (indices, values, rhs) = held, operands
+        row, scale = indices[entry], simd.splat(simd.element(values, entry), low)
         return combine(scale, simd.load(rhs, row, low_at, low), low), combine(
             scale, simd.load(rhs, row, high_at, high), high
         )
@@ -56,21 +56,71 @@ def narrow_spmm(lanes: int) -> Kernel:
         out: Buffer,
     ) -> None:
         first, last = row_share(costs, part, parts)
-        high_at, one = rhs.shape[1] - lanes, unsigned(1)
+        high_at, one, operands = rhs.shape[1] - lanes, unsigned(1), (indices, values, rhs)
         for position in range(first, last):
             row = unsigned(order[position])
             entry, stop = row_span(indptr, row)
             even = odd = simd.zeros(rhs, lanes), simd.zeros(rhs, lanes)
             while entry + one < stop:
-                even = _add_row(even, values[entry], rhs, indices[entry], 0, high_at)
-                odd = _add_row(odd, values[entry + one], rhs, indices[entry + one], 0, high_at)
+                even = _add_row(even, operands, entry, 0, high_at)
+                odd = _add_row(odd, operands, entry + one, 0, high_at)
                 entry += one + one
             if entry < stop:
-                even = _add_row(even, values[entry], rhs, indices[entry], 0, high_at)
+                even = _add_row(even, operands, entry, 0, high_at)
             simd.store(out, row, 0, simd.add(even[0], odd[0]))
             simd.store(out, row, high_at, simd.add(even[1], odd[1]))
 
     return narrow_spmm
+
+
+@functools.cache
+def slim_spmm(lanes: int, is_masked: bool) -> Kernel:
+    """Like `narrow_spmm`, for rows that fit one vector. Unless it `is_masked`, they fill it."""
+
+    def add_row(sums: Any, indices: Buffer, values: Buffer, rhs: Buffer, entry: Any) -> Any:
+        if is_masked:
+            row = simd.load_first(rhs, indices[entry], 0, rhs.shape[1], simd.zeros(rhs, lanes))
+        else:
+            row = simd.load(rhs, indices[entry], 0, lanes)
+        return simd.multiply_add(simd.splat(simd.element(values, entry), lanes), row, sums)
+
+    add_row.__qualname__ = f"add_slim_row_{lanes}_{is_masked}"
+    step = helper(add_row)
+
+    @kernel(outputs=1, variant=(lanes, is_masked))
+    def slim_spmm(
+        part: int,
+        parts: int,
+        costs: Buffer,
+        order: Buffer,
+        indptr: Buffer,
+        indices: Buffer,
+        values: Buffer,
+        rhs: Buffer,
+        out: Buffer,
+    ) -> None:
+        first, last = row_share(costs, part, parts)
+        one, two, three = unsigned(1), unsigned(2), unsigned(3)
+        for position in range(first, last):
+            row = unsigned(order[position])
+            entry, stop = row_span(indptr, row)
+            a = b = c = d = simd.zeros(rhs, lanes)
+            while entry + three < stop:
+                a, b = step(a, indices, values, rhs, entry), step(b, indices, values, rhs, entry + one)
+                c, d = step(c, indices, values, rhs, entry + two), step(d, indices, values, rhs, entry + three)
+                entry += three + one
+            if entry + one < stop:
+                a, b = step(a, indices, values, rhs, entry), step(b, indices, values, rhs, entry + one)
+                entry += two
+            if entry < stop:
+                c = step(c, indices, values, rhs, entry)
+            sums = simd.add(simd.add(a, b), simd.add(c, d))
+            if is_masked:
+                simd.store_first(out, row, 0, rhs.shape[1], sums)
+            else:
+                simd.store(out, row, 0, sums)
+
+    return slim_spmm
 
 
 @functools.cache
@@ -94,7 +144,7 @@ def wide_spmm(lanes: int, op: str, streaming: bool) -> Kernel:
             while end < width:
                 end = min(end + 2 * lanes, width)
                 low_at, high_at = max(0, end - 2 * lanes), end - lanes
-                initial = simd.splat(rhs.dtype.type(identity if start < stop else 0.0), lanes)
+                initial = simd.full(rhs, identity if start < stop else 0.0, lanes)
                 sums = initial, initial
                 entry = start
                 while entry < stop:
@@ -104,7 +154,7 @@ def wide_spmm(lanes: int, op: str, streaming: bool) -> Kernel:
                         simd.prefetch(rhs, later, high_at, sums[1])
                         # A row that starts within a cache line reaches into one more.
                         simd.prefetch(rhs, later, end - 1, 1)
-                    sums = step(sums, values[entry], rhs, indices[entry], low_at, high_at)
+                    sums = step(sums, (indices, values, rhs), entry, low_at, high_at)
                     entry += unsigned(1)
                 store(out, row, low_at, sums[0])
                 store(out, row, high_at, sums[1])

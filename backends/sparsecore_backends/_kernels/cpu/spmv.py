@@ -50,17 +50,22 @@ def _products(indices: Buffer, values: Buffer, x: Buffer, entry: Any, sums: Any)
 
 
 @helper
+def term(indices: Buffer, values: Buffer, x: Buffer, entry: Any) -> Any:
+    return simd.element(values, entry) * simd.element(x, indices[entry])
+
+
+@helper
 def _short_row(indices: Buffer, values: Buffer, x: Buffer, entry: Any, length: Any) -> Any:
     one, two, four = unsigned(1), unsigned(2), unsigned(4)
-    first = second = x.dtype.type(0)
+    first = second = simd.total(simd.zeros(x, 1))
     if length & four:
         first = simd.total(_products(indices, values, x, entry, simd.zeros(x, 4)))
         entry += four
     if length & two:
-        second = values[entry] * x[unsigned(indices[entry])] + values[entry + one] * x[unsigned(indices[entry + one])]
+        second = term(indices, values, x, entry) + term(indices, values, x, entry + one)
         entry += two
     if length & one:
-        first += values[entry] * x[unsigned(indices[entry])]
+        first += term(indices, values, x, entry)
     return first + second
 
 
@@ -96,6 +101,6 @@ def spmv(
         row = unsigned(order[position])
         start, stop = row_span(indptr, row)
         if stop - start < unsigned(_LANES):
-            out[row] = _short_row(indices, values, x, start, stop - start)
+            simd.set_element(out, row, _short_row(indices, values, x, start, stop - start))
         else:
-            out[row] = _long_row(indices, values, x, start, stop)
+            simd.set_element(out, row, _long_row(indices, values, x, start, stop))

@@ -10,10 +10,16 @@ from sparsecore.toolkit import index_dtype
 
 from ..pattern import Matrix, Pattern
 from .base import CpuBase
+from .regular_union import count_surprises, merge_regular_rows
 from .runtime.parts import Buffer
 from .union import DISORDERED, merge_rows
 
 _NO_VALUES = np.empty(0, np.float32)
+# glibc reuses freed blocks below this size, but only for requests no larger than a block that it has seen freed.
+# After shrinking one, each sum would fault in fresh pages, which takes longer than the merge.
+_MOST_RECYCLED = 1 << 25
+# A predictor that starts from nothing misses this often.
+_FEW_STEPS = 32
 
 
 class _Merged(NamedTuple):
@@ -37,6 +43,14 @@ def plain_add(kernels: CpuBase, left: Matrix, right: Matrix, alpha: complex, bet
     return None if found is None else Matrix(found.pattern, found.sums)
 
 
+def _is_regular(kernels: CpuBase, costs: Buffer, operands: list[Buffer]) -> bool:
+    """Both merges give the same bits. The plain one is the faster while it mispredicts under a third of its steps."""
+    counts = np.zeros(2, np.intp)
+    kernels.team.run(count_surprises, 0, costs, *operands, counts)
+    steps, surprises = counts.tolist()
+    return bool(3 * surprises <= steps + _FEW_STEPS)
+
+
 def _merge(kernels: CpuBase, left: Matrix, right: Matrix, factors: Buffer) -> _Merged | None:
     """The merge finds out for itself whether the operands are canonical, and leaves that in their plans."""
     patterns, canonical = (left.pattern, right.pattern), kernels.is_canonical.__name__
@@ -55,9 +69,12 @@ def _merge(kernels: CpuBase, left: Matrix, right: Matrix, factors: Buffer) -> _M
     sums = np.empty(most if summing else 0, factors.dtype)
     left_slots, right_slots = (np.empty(0 if summing else pattern.nnz, dtype) for pattern in patterns)
     last_rows, sizes = np.empty((2, parts), np.intp)
-    inputs = shape[1].bit_length(), costs, *operands, factors, left.values, right.values
+    inputs = costs, *operands, factors, left.values, right.values
     outputs = indptr[1:], indices, left_slots, right_slots, sums, last_rows, sizes
-    kernels.team.run(merge_rows, work, *inputs, *outputs, parts=parts)
+    if _is_regular(kernels, costs, operands):
+        kernels.team.run(merge_regular_rows(summing), work, *inputs, *outputs, parts=parts)
+    else:
+        kernels.team.run(merge_rows, work, shape[1].bit_length(), *inputs, *outputs, parts=parts)
     shares = list(zip(last_rows.tolist(), sizes.tolist(), strict=True))
     if any(size == DISORDERED for _, size in shares):
         return None
@@ -75,7 +92,12 @@ def _merge(kernels: CpuBase, left: Matrix, right: Matrix, factors: Buffer) -> _M
                 left_slots[left_indptr[first] : left_indptr[last]] -= gap
                 right_slots[right_indptr[first] : right_indptr[last]] -= gap
         first, end = last, end + size
-    # Nothing else refers to these arrays, so they can shrink where they are.
-    indices.resize(end, refcheck=False)
-    sums.resize(end if summing else 0, refcheck=False)
-    return _Merged(kernels.canonical_pattern(indptr, indices, shape), left_slots, right_slots, sums)
+    pattern = kernels.canonical_pattern(indptr, _cut(indices, end), shape)
+    return _Merged(pattern, left_slots, right_slots, _cut(sums, end))
+
+
+def _cut(array: Buffer, length: int) -> Buffer:
+    """Shorten an array that nothing else refers to, and give the rest back if the array is large."""
+    if array.nbytes >= _MOST_RECYCLED:
+        array.resize(length, refcheck=False)
+    return array[:length]

@@ -33,6 +33,18 @@ class Kernels(PatternKernels):
         """Tell whether the frontend had better use its generic kernel, on dense operands of this width."""
         return False
 
+    def takes_batch(self, method: str, size: int) -> bool:
+        """Tell whether the kernel for a backend's method takes operands with a leading axis of this size."""
+        return False
+
+    def for_products(self, array: Array) -> Array:
+        """Like `prepare`, for the kernels of dense products and softmax. They may take half precision as it is."""
+        return self.prepare(array)
+
+    def readable(self, array: Array) -> Array:
+        """Like `for_products`, for a dense operand. Kernels that pack it themselves leave its layout as it is."""
+        return self.for_products(array)
+
     def take_entries(self, values: Array, index: Array) -> Array:
         return self.xp.take(values, index)
 
@@ -105,10 +117,10 @@ class Kernels(PatternKernels):
     # Sparse times dense
 
     def with_rows_of(self, pattern: Pattern, dense: Array) -> tuple[Pattern, Array]:
-        """Prepare the dense operand that the columns index. If few rows of it are used, copy only those."""
+        """Make the dense operand that the columns index `readable`. If few rows of it are used, copy only those."""
         if (compacted := pattern.plan(self.compacted)) is None:
-            return pattern, self.prepare(dense)
-        return compacted[1], self.prepare(self._dense_rows(dense, compacted[0]))
+            return pattern, self.readable(dense)
+        return compacted[1], self.readable(self._dense_rows(dense, compacted[0]))
 
     def matmul(self, pattern: Pattern, values: Array, rhs: Array, transpose: bool) -> Array:
         if rhs.shape[1] == 0:

@@ -12,6 +12,7 @@ from support import DTYPES, assert_same, matrices, random_data, run_python, summ
 
 import sparsecore as sc
 from sparsecore_backends import NumpyBackend
+from sparsecore_backends._kernels.cpu import sums
 
 COMPILED = NumpyBackend(tier="compiled")
 sizes, dtypes = st.integers(0, 6), st.sampled_from(DTYPES)
@@ -138,6 +139,39 @@ def test_sums_of_sorted_rows_of_any_length_and_width(columns):
     a, b = (sorted_rows(rng.choice([0, 0, 1, 3, 8, 9, 40, 40, 1500], 90).tolist()) for _ in range(2))
     agree(lambda a, b: a.add_scaled(b, 2, -1), a, b)
     agree(lambda a, b: a.add_scaled(b, 2, -1, plan=a.add_prepare(b)), a, b)
+
+
+@pytest.mark.parametrize("is_regular", [False, True])
+def test_both_merges_give_the_sum_and_notice_disorder(is_regular, monkeypatch):
+    monkeypatch.setattr(sums, "_is_regular", lambda *arguments: is_regular)
+    rng = np.random.default_rng(0)
+    a, b = (random_tensor(seed, (3000, 40), 20_000).coalesce().to_data() for seed in (0, 1))
+    late_duplicate = b.indices.copy()
+    row = np.flatnonzero(np.diff(b.indptr) > 1)[-1]
+    late_duplicate[b.indptr[row] + 1] = late_duplicate[b.indptr[row]]
+    others = [a, b, sc.CsrData(b.indptr, late_duplicate, b.values, b.shape), random_data(rng, a.shape, 0)]
+    for other in others:
+        agree(lambda a, b: a.add_scaled(b, 2, -1), a, other)
+        agree(lambda a, b: b.add_scaled(a, 2, -1, plan=b.add_prepare(a)), a, other)
+
+
+def test_only_patterns_that_interleave_regularly_get_the_plain_merge(monkeypatch):
+    choices, choose = [], sums._is_regular
+    monkeypatch.setattr(sums, "_is_regular", lambda *arguments: choices.append(choose(*arguments)) or choices[-1])
+    a, b = (random_tensor(seed, (500, 5000), 20_000).coalesce() for seed in (0, 1))
+    for other in (sc.CsrTensor.from_data(a.to_data(), COMPILED), b):
+        a + other
+    assert choices == [True, False]
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("width", "dtype"), [(300, "float32"), (129, "float64"), (70, "complex128")])
+def test_panels_of_a_wide_operand_cover_it_once(width, dtype, order):
+    rng = np.random.default_rng(0)
+    a = sc.CsrTensor.from_data(random_data(rng, (2000, 2100), 60_000, dtype), COMPILED)
+    x, y = (np.asarray(whole_numbers(rng, (size, width), dtype), order=order) for size in (2100, 2000))
+    assert_same(a @ x, a.to_scipy() @ x)
+    assert_same(a.sampled_matmul(y, x.T).values, a.gather(y @ x.T))
 
 
 @pytest.mark.parametrize("shape", [(60, 200), (60, 64), (60, 20_000)])

@@ -25,6 +25,7 @@ from ...errors import NotCachedError
 from ...interrupts import interrupt_deferred
 from .cache import KernelCache
 from .lowering import intrinsic, lowered
+from .machine import VECTOR_BYTES
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _LONG_SECONDS = 0.5
@@ -46,7 +47,7 @@ if hasattr(os, "register_at_fork"):
 def _fingerprint() -> bytes:
     """Numba's cache watches one file and ignores bounds checking; this covers all that shapes the code."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    return hashlib.sha256(b"".join([*sources, repr(numba.config.BOUNDSCHECK).encode()])).digest()
+    return hashlib.sha256(b"".join([*sources, repr((numba.config.BOUNDSCHECK, VECTOR_BYTES)).encode()])).digest()
 
 
 def _numba_type(argument: Any, written: bool) -> Any:
@@ -54,7 +55,9 @@ def _numba_type(argument: Any, written: bool) -> Any:
         return numba.typeof(argument)
     # Inputs are typed read-only, so that writable ones need no second compilation.
     layout = "C" if argument.ndim == 1 else "A"
-    return types.Array(numba.from_dtype(argument.dtype), argument.ndim, layout, readonly=not written)
+    # Numba has no arrays of float16, so `simd` reads their bits.
+    dtype = types.uint16 if argument.dtype == np.float16 else numba.from_dtype(argument.dtype)
+    return types.Array(dtype, argument.ndim, layout, readonly=not written)
 
 
 def _emit_worker(context: Any, module: Any, body: Any, job_type: Any) -> Any:

@@ -14,7 +14,7 @@ from .compile import compile_kernel
 from .pool import MOST_THREADS, openmp_of, shared_pool
 
 # Work is counted in steps of roughly half a nanosecond: one entry of a matrix-vector product.
-_STEPS_PER_THREAD = 8_000
+_STEPS_PER_THREAD = 16_000
 _STEPS_PER_PART = 100_000
 _PARTS_PER_THREAD = 16
 
