@@ -41,6 +41,10 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
         a, x = matrix(), dense(width)
         return a @ x, a @ np.asfortranarray(x), a.sampled_matmul(x, x.T)
 
+    def long_rows() -> object:
+        a, x = CsrTensor.from_dense(rng.random((1000, 1000)) < 0.05, backend=backend, dtype=dtype), dense(256)[:1000]
+        return a @ x, a.sampled_matmul(x, x.T)
+
     def sums() -> object:
         a, b = matrix(), matrix()
         # Patterns that are alike are merged by a kernel of their own.
@@ -71,7 +75,7 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
     for width in _WIDTHS:
         yield f"A @ X and sampled_matmul, {width} columns", partial(products, width)
     yield "A @ X, large results", lambda: matrix(_TALL) @ dense(64)
-    yield "A @ X, long rows", lambda: (a := matrix(500).T, a.T @ dense(256), a.T @ np.asfortranarray(dense(256)))
+    yield "A @ X and sampled_matmul, long rows", long_rows
     yield "A + B", sums
     yield "A @ B", lambda: (a := matrix(), a @ a, a.sampled_sparse_matmul(a, a))
     yield "selections", selections

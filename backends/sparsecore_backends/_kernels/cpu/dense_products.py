@@ -163,9 +163,12 @@ def sampled_matmul(kernels: CpuBase, pattern: Pattern, lhs: Buffer, rhs_t: Buffe
 
     def run(lhs: Buffer, rhs_t: Buffer, adds: bool) -> None:
         lanes, row_bytes = _lanes(lhs.shape[1], out.itemsize), lhs.shape[1] * lhs.itemsize
-        kernel = sddmm.sddmm(lanes, ragged=lhs.shape[1] % (2 * lanes) != 0)
+        ahead = _look_ahead(pattern, row_bytes)
+        # That saves arithmetic, which is not the limit where rows are short or must be prefetched.
+        in_fours = not ahead and pattern.nnz >= _ENTRIES_PER_LINE * pattern.shape[0]
+        kernel = sddmm.sddmm(lanes, lhs.shape[1] % (2 * lanes) != 0, in_fours)
         operands = pattern.indptr, pattern.indices, kernels.for_products(lhs), rhs_t
-        kernels.team.run(kernel, _work(pattern, row_bytes), _look_ahead(pattern, row_bytes), adds, *operands, out)
+        kernels.team.run(kernel, _work(pattern, row_bytes), ahead, adds, *operands, out)
 
     if (panel_width := _panel_width(pattern, lhs.dtype, width)) == width:
         run(lhs, kernels.for_products(rhs_t), adds=False)

@@ -12,19 +12,15 @@ from .runtime.parts import Buffer, row_share, row_span, unsigned
 
 
 @functools.cache
-def sddmm(lanes: int, ragged: bool) -> Kernel:
+def sddmm(lanes: int, ragged: bool, in_fours: bool) -> Kernel:
     """A pass over a row covers two vectors of columns. If `ragged`, the last pass's overlap what is done.
 
     Rows of `rhs_t` are fetched `ahead` entries early, unless that is 0. If it `adds`, `out` holds earlier terms.
+    `in_fours` finishes four dot products together, with the same bits, and does not prefetch for those.
     """
 
-    def terms(held: Any, places: Any, ahead: int, indices: Buffer, rhs_t: Buffer, entry: Any) -> Any:
+    def terms(held: Any, places: Any, indices: Buffer, rhs_t: Buffer, entry: Any) -> Any:
         (low, high), (low_at, high_at, low_skip, high_skip) = held, places
-        if ahead:
-            later = indices[min(entry + unsigned(ahead), unsigned(len(indices) - 1))]
-            simd.prefetch(rhs_t, later, low_at, lanes)
-            simd.prefetch(rhs_t, later, high_at, lanes)
-            simd.prefetch(rhs_t, later, high_at + lanes - 1, 1)
         x, y = simd.load(rhs_t, indices[entry], low_at, lanes), simd.load(rhs_t, indices[entry], high_at, lanes)
         if ragged:
             x, y = simd.clear_below(low_skip, x), simd.clear_below(high_skip, y)
@@ -33,7 +29,7 @@ def sddmm(lanes: int, ragged: bool) -> Kernel:
     terms.__qualname__ = f"terms_{lanes}_{ragged}"  # Cached code finds a function by its name.
     terms_of = helper(terms)
 
-    @kernel(outputs=1, variant=(lanes, ragged))
+    @kernel(outputs=1, variant=(lanes, ragged, in_fours))
     def sddmm(
         part: int,
         parts: int,
@@ -46,7 +42,8 @@ def sddmm(lanes: int, ragged: bool) -> Kernel:
         out: Buffer,
     ) -> None:
         first, last = row_share(indptr, part, parts)
-        width, one, two, three = lhs.shape[1], unsigned(1), unsigned(2), unsigned(3)
+        width, final = lhs.shape[1], unsigned(len(indices) - 1)
+        one, two, three = unsigned(1), unsigned(2), unsigned(3)
         for row in range(first, last):
             start, stop = row_span(indptr, row)
             done = 0
@@ -59,16 +56,21 @@ def sddmm(lanes: int, ragged: bool) -> Kernel:
                 if ragged:
                     low, high = simd.clear_below(low_skip, low), simd.clear_below(high_skip, high)
                 held, places, entry = (low, high), (low_at, high_at, low_skip, high_skip), start
-                while entry + three < stop:
-                    a = terms_of(held, places, ahead, indices, rhs_t, entry)
-                    b = terms_of(held, places, ahead, indices, rhs_t, entry + one)
-                    c = terms_of(held, places, ahead, indices, rhs_t, entry + two)
-                    d = terms_of(held, places, ahead, indices, rhs_t, entry + three)
+                while in_fours and entry + three < stop:
+                    a = terms_of(held, places, indices, rhs_t, entry)
+                    b = terms_of(held, places, indices, rhs_t, entry + one)
+                    c = terms_of(held, places, indices, rhs_t, entry + two)
+                    d = terms_of(held, places, indices, rhs_t, entry + three)
                     sums = simd.totals((a, b, c, d))
                     simd.store_flat(out, entry, simd.add(simd.load_flat(out, entry, 4), sums) if adds or done else sums)
                     entry += three + one
                 while entry < stop:
-                    total = simd.total(terms_of(held, places, ahead, indices, rhs_t, entry))
+                    if ahead:
+                        later = indices[min(entry + unsigned(ahead), final)]
+                        simd.prefetch(rhs_t, later, low_at, lanes)
+                        simd.prefetch(rhs_t, later, high_at, lanes)
+                        simd.prefetch(rhs_t, later, end - 1, 1)
+                    total = simd.total(terms_of(held, places, indices, rhs_t, entry))
                     out[entry] = out[entry] + total if adds or done else total
                     entry += one
                 done = end
