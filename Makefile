@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Two processes share the cores, so torch's idle OpenMP threads must sleep and not spin. Ours ignore the setting.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
-SLOW_TESTS := tests/project/test_examples.py tests/distributed tests/conformance/test_suite.py
+SLOW_TESTS := tests/project/test_examples.py tests/distributed tests/conformance tests/backends/torch/test_compile.py
 KERNEL_TESTS := $(addprefix tests/backends/kernels/cpu/test_,kernels.py bands.py subsets.py training_kernels.py)
 
 .PHONY: demo test slow-test lint bench support bounds-check width-check cuda-check gpu-check
@@ -14,7 +14,7 @@ demo: .venv/.core
 test: .venv/.dev
 	$(PYTEST) $(addprefix --ignore=,tests/emulated tests/hardware $(SLOW_TESTS))
 
-# The tests that train models in full, or start many processes.
+# The tests that train models in full, start many processes, or wait for torch.compile.
 slow-test: .venv/.dev
 	$(PYTEST) $(SLOW_TESTS)
 
