@@ -131,14 +131,15 @@ class IndexOps:
     def sort_order(self, rows: Array, columns: Array, shape: Shape) -> Array:
         """Return the permutation that sorts coordinates by row and column, stably."""
         xp, count = self.xp, max(1, rows.shape[0])
-        if self.numbers_cells((shape[0] * count, shape[1])):
-            # Keys that end in their own position need no stable sort, which is several times slower.
-            keys = (self.wide(rows) * shape[1] + self.wide(columns)) * count + self.count_up(rows.shape[0], rows)
-            return xp.sort(keys, stable=False) % count
-        if self.numbers_cells(shape):
-            return xp.argsort(self.wide(rows) * shape[1] + self.wide(columns), stable=True)
-        by_column = xp.argsort(columns, stable=True)
-        return xp.take(by_column, xp.argsort(xp.take(rows, by_column), stable=True))
+        if not self.numbers_cells(shape):
+            by_column = xp.argsort(columns, stable=True)
+            return xp.take(by_column, xp.argsort(xp.take(rows, by_column), stable=True))
+        keys = self.wide(rows) * shape[1] + self.wide(columns)
+        if not self.numbers_cells((shape[0] * count, shape[1])):
+            return xp.argsort(keys, stable=True)
+        # Keys that end in their own position need no stable sort, which is the slower.
+        keys = keys * count + self.count_up(rows.shape[0], rows)
+        return xp.sort(keys, stable=False) % count
 
     def distinct_cells(self, rows: Array, columns: Array, shape: Shape) -> tuple[Array, Array]:
         """Return the rows and columns of the distinct cells, sorted."""

@@ -94,7 +94,7 @@ class Differentiated(torch.autograd.Function):
 
 
 class _Recorded(torch.autograd.Function):
-    """`Differentiated` for reverse mode outside any transform. torch calls this form in half the time."""
+    """`Differentiated` for reverse mode outside any transform. torch calls this form without binding a signature."""
 
     @staticmethod
     def forward(ctx: Any, call: Call, *operands: Tensor) -> Tensor:

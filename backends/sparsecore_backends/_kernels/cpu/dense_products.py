@@ -21,7 +21,7 @@ _Launcher: TypeAlias = Callable[[Buffer, Buffer, Buffer], None]
 
 # An array this large will have left a shared cache by the time that it is read again.
 _SHARED_CACHE = 1 << 23
-# A panel pays for its copy and its pass over the rows if each row and column has about this many entries.
+# From about this many entries in a row or column, a panel pays for its copy, and SDDMM for going in fours.
 _ENTRIES_PER_LINE = 24
 
 
@@ -164,7 +164,7 @@ def sampled_matmul(kernels: CpuBase, pattern: Pattern, lhs: Buffer, rhs_t: Buffe
     def run(lhs: Buffer, rhs_t: Buffer, adds: bool) -> None:
         lanes, row_bytes = _lanes(lhs.shape[1], out.itemsize), lhs.shape[1] * lhs.itemsize
         ahead = _look_ahead(pattern, row_bytes)
-        # That saves arithmetic, which is not the limit where rows are short or must be prefetched.
+        # Going in fours saves arithmetic, which is not the limit where rows are short or must be prefetched.
         in_fours = not ahead and pattern.nnz >= _ENTRIES_PER_LINE * pattern.shape[0]
         kernel = sddmm.sddmm(lanes, lhs.shape[1] % (2 * lanes) != 0, in_fours)
         operands = pattern.indptr, pattern.indices, kernels.for_products(lhs), rhs_t

@@ -13,7 +13,7 @@ from .base import CpuBase, aligned_empty, computed_dtype, optional_kernel
 from .runtime import simd
 from .runtime.launch import Kernel, kernel
 from .runtime.lowering import helper
-from .runtime.machine import VECTOR_BYTES
+from .runtime.machine import HAS_AVX512, VECTOR_BYTES
 from .runtime.parts import Buffer, even_share, row_share, row_span, unsigned
 
 # Up to this length, it is cheaper to ask each entry which columns it won than each column for its winner.
@@ -114,7 +114,7 @@ def spread_won(
 
 def _lanes(rhs: Buffer) -> int:
     """The terms and their winners take up to four registers each."""
-    most = (4 if VECTOR_BYTES == 64 else 2) * VECTOR_BYTES // computed_dtype(rhs.dtype).itemsize
+    most = (4 if HAS_AVX512 else 2) * VECTOR_BYTES // computed_dtype(rhs.dtype).itemsize
     return min(most, 1 << (rhs.shape[1].bit_length() - 1))
 
 

@@ -1,6 +1,6 @@
 """The union of two patterns that interleave in a regular way, as when they are alike or one is far the smaller.
 
-A plain merge is then twice as fast as the one in `union`, because the CPU predicts its branches.
+A plain merge is then faster than the one in `union`, because the CPU predicts its branches.
 """
 
 from __future__ import annotations

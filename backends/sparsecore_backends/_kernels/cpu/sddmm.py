@@ -7,7 +7,7 @@ from typing import Any
 
 from .runtime import simd
 from .runtime.launch import Kernel, kernel
-from .runtime.lowering import helper
+from .runtime.lowering import named_helper
 from .runtime.parts import Buffer, row_share, row_span, unsigned
 
 
@@ -26,8 +26,7 @@ def sddmm(lanes: int, ragged: bool, in_fours: bool) -> Kernel:
             x, y = simd.clear_below(low_skip, x), simd.clear_below(high_skip, y)
         return simd.folded_products(low, x, high, y)
 
-    terms.__qualname__ = f"terms_{lanes}_{ragged}"  # Cached code finds a function by its name.
-    terms_of = helper(terms)
+    terms_of = named_helper(f"terms_{lanes}_{ragged}", terms)
 
     @kernel(outputs=1, variant=(lanes, ragged, in_fours))
     def sddmm(

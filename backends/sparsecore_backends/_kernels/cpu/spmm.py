@@ -13,7 +13,7 @@ import numpy as np
 
 from .runtime import simd
 from .runtime.launch import Kernel, kernel
-from .runtime.lowering import helper
+from .runtime.lowering import named_helper
 from .runtime.parts import Buffer, row_share, row_span, unsigned
 
 
@@ -27,8 +27,7 @@ def _row_step(name: str, combine: Callable[..., Any]) -> Callable[..., Any]:
             scale, simd.load(rhs, row, high_at, high), high
         )
 
-    step.__qualname__ = name  # Cached code finds a function by its name.
-    return helper(step)
+    return named_helper(name, step)
 
 
 _add_row = _row_step("add_row", simd.multiply_add)
@@ -84,8 +83,7 @@ def slim_spmm(lanes: int, is_masked: bool) -> Kernel:
             row = simd.load(rhs, indices[entry], 0, lanes)
         return simd.multiply_add(simd.splat(simd.element(values, entry), lanes), row, sums)
 
-    add_row.__qualname__ = f"add_slim_row_{lanes}_{is_masked}"
-    step = helper(add_row)
+    step = named_helper(f"add_slim_row_{lanes}_{is_masked}", add_row)
 
     @kernel(outputs=1, variant=(lanes, is_masked))
     def slim_spmm(

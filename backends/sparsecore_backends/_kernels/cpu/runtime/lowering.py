@@ -47,6 +47,12 @@ def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
     return cast("Callable[..., Any]", extending.intrinsic(prefer_literal=True)(typer))
 
 
+def named_helper(name: str, closure: F) -> F:
+    """Mark a closure that kernels call. Cached code finds a function by its name, so each variant needs its own."""
+    closure.__qualname__ = name
+    return helper(closure)
+
+
 def helper(function: F) -> F:
     """Mark a function that kernels call. It cannot allocate, and so need not count references to its arrays."""
 

@@ -22,7 +22,7 @@ _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 _IS_HOST = numba.config.CPU_NAME in (None, binding.get_host_cpu_name())
 
 HAS_AVX512 = _IS_HOST and "+avx512vl" in _FEATURES
-"""There are 32 registers, and a masked load or store is as fast as a whole one."""
+"""There are 32 registers, and loads and stores can be masked."""
 VECTOR_BYTES = 64 if HAS_AVX512 else 32
 CONVERTS_FLOAT16 = "+f16c" in _FEATURES or platform.machine() in ("arm64", "aarch64")
 PRIVATE_CACHE = _private_cache()
