@@ -18,7 +18,7 @@ matrix = sp.csr_array(matrix)
 b = rhs = np.random.default_rng(0).standard_normal((matrix.shape[0], *{columns}))
 {setup}
 times = []
-for _ in range(4):
+while len(times) < 4 or sum(times[1:]) < 0.3:
     started = time.perf_counter()
     {job}
     times.append(time.perf_counter() - started)
@@ -37,10 +37,13 @@ class Job(NamedTuple):
     ours: str
     setup: str = _ON_NUMPY
     columns: tuple[int, ...] = ()
+    their_setup: str = ""
 
 
 _CG = "x = sla.cg(matrix, b, rtol=1e-8)[0]", "x = solve(A, b, CG(preconditioner=None))"
 _SPSOLVE = "x = sla.spsolve(matrix, b)"
+_KEPT = "x = factors.solve(b)", "x = factors.solve(b)", f"{_ON_NUMPY}; factors = factorize(A)"
+_SPLU = "factors = sla.splu(matrix.tocsc())"
 _JOBS = [
     Job("CG, unpreconditioned", 300, 2, *_CG),
     Job("CG, unpreconditioned", 50, 3, *_CG),
@@ -61,6 +64,10 @@ _JOBS = [
         "x = solve(A, b, BiCGStab(preconditioner=None))",
     ),
     Job("`LU()`", 200, 2, _SPSOLVE, "x = solve(A, b)"),
+    Job("`LU()`", 20, 3, _SPSOLVE, "x = solve(A, b)"),
+    Job("kept factors", 200, 2, *_KEPT, their_setup=_SPLU),
+    Job("kept factors", 20, 3, *_KEPT, their_setup=_SPLU),
+    Job("kept factors", 30, 2, *_KEPT, their_setup=_SPLU),
     Job(
         "`LU(symmetric=True)` and the gradient of A; SciPy only solves",
         200,
@@ -83,7 +90,7 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     print("| solver | Poisson | SciPy | ours | SciPy's time over ours | range |\n|---|---|--:|--:|--:|--:|")
     for job in _JOBS:
-        times = [(seconds(job, "", job.theirs), seconds(job, job.setup, job.ours)) for _ in range(rounds)]
+        times = [(seconds(job, job.their_setup, job.theirs), seconds(job, job.setup, job.ours)) for _ in range(rounds)]
         ratios = [theirs / ours for theirs, ours in times]
         medians = " | ".join(f"{1000 * statistics.median(side):.3g} ms" for side in zip(*times, strict=True))
         grid, spread = f"{job.side}{'²³'[job.axes - 2]}", f"{min(ratios):.2f} to {max(ratios):.2f}"

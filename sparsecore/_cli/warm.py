@@ -68,7 +68,7 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
 
     def conjugate_gradients() -> object:
         a = eye(_SIZE, backend=backend, dtype=dtype)
-        return solve(a, dense(), CG()), solve(a, dense(), CG(preconditioner=None))
+        return solve(a, dense(), CG())
 
     def dense_cells() -> object:
         a = matrix(200)

@@ -36,6 +36,9 @@ class Autodiff(Protocol[A]):
         compute on NumPy's arrays here, and return them.
         """
 
+    def stop_gradient(self, array: A, /) -> A:
+        """Return the same numbers as a constant. Without this method, their gradient is worked out, and is zero."""
+
     def vjp(self, function: Callable[..., A], primals: tuple[A, ...], cotangent: A, /) -> tuple[A, ...]:
         """Return the gradients of `function` at `primals`. The conformance suite checks through this.
 
@@ -307,7 +310,7 @@ class Krylov(Protocol[A, H_contra]):
         """Run conjugate gradients from zero on each column of `rhs`, or return `NotImplemented`.
 
         The dtype is single or double precision. `weights` is a real diagonal preconditioner, by which residuals
-        are multiplied. A column stops once the norm of its residual is within its element of `bounds`, or after
-        `limit` steps. Returns the solutions, the most steps that any took, and whether the matrix proved not to
-        be positive definite.
+        are multiplied. `bounds` is real, and has the shape of `rhs` or of one of its rows. A column stops once the
+        norm of `residual / bounds` is at most 1, or after `limit` steps. Returns the solutions, the most steps that
+        any took, and whether the matrix proved not to be positive definite.
         """

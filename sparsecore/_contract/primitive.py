@@ -27,7 +27,7 @@ class Derivative(NamedTuple):
     An "implicit" primitive inverts a linear map that its first operand describes, and applies that to its second.
     Its rules get the result in place of the second operand. The first operand's adjoint gets the second's gradient
     as `grad`, and its tangent gives the change in the map's value at the result. The second operand's tangent
-    gets its own change less that one.
+    gets its own change less that one. Further operands are hints: their gradients are zero, and no rule gets them.
 
     `nearby(context, *args)` may give a primitive and its arguments that equal this one near these operands, which
     come first there too. Its adjoints then share the work of finding those arguments.

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from .._contract.aliases import Array
+from .._contract.dtypes import DTYPES
 from .._contract.errors import OptionError, ShapeError, UnsupportedError
-from .._pattern.plans import on_used_columns
+from .._pattern.plans import column_counts, on_used_columns, row_counts
 from .._pattern.structure import Structure
 from .._primitives.casts import widened
+from .._primitives.dense import scatter_add
+from .._primitives.lines import spread
 from .._validate.values import as_scalar
 from .axes import Axes, Axis, parse_axes
 from .extrema import extreme_over
+from .reductions import reduce
 from .reordering import coalesce
 from .totals import summed
 
@@ -27,36 +33,69 @@ def _power(a: Structure, sizes: Array, p: float) -> Array:
     return xp.where(is_zero, xp.zeros_like(sizes), xp.where(is_zero, xp.ones_like(sizes), sizes) ** p)
 
 
-def _euclidean(a: Structure, values: Array, axes: Axes) -> Array:
-    context, xp = a.context, a.context.xp
-    if context.is_complex(values):
-        squares = xp.real(values) ** 2 + xp.imag(values) ** 2
-    elif len(axes.matrix) == 2 and values.ndim == 1 and values.dtype == xp.float64:
+def _sums_of_powers(a: Structure, values: Array, p: float, axes: Axes) -> Array:
+    xp = a.context.xp
+    if p != 2:
+        return summed(a, _power(a, xp.abs(values), p), axes)
+    if a.context.is_complex(values):
+        return summed(a, xp.real(values) ** 2 + xp.imag(values) ** 2, axes)
+    if len(axes.matrix) == 2 and values.ndim == 1 and values.dtype == xp.float64:
         # One pass with no temporary. In single precision, a dot product drifts where `sum` does not.
-        return _power(a, values @ values, 0.5)
-    else:
-        squares = values * values
-    return _power(a, summed(a, squares, axes), 0.5)
+        return values @ values
+    return summed(a, values * values, axes)
+
+
+def _are_in_range(a: Structure, sums: Array, axes: Axes) -> bool:
+    """Tell whether no power has overflowed, and none that matters has underflowed."""
+    kind = DTYPES[a.context.names[sums.dtype]]
+    is_safe = (sums > kind.tiny / kind.epsilon**2) & (sums < math.inf)
+    if len(axes.matrix) == 1:
+        is_safe |= a.cached(row_counts if axes.matrix == (-1,) else column_counts) == 0
+    return bool(a.context.xp.all(is_safe) if sums.ndim else is_safe)
+
+
+def _p_norms(a: Structure, values: Array, p: float, axes: Axes) -> Array:
+    """For `p > 1`, where a power leaves the dtype's range before the norm does."""
+    context, xp = a.context, a.context.xp
+    if 0 in values.shape or context.reads_freely(values):
+        with np.errstate(over="ignore", under="ignore"):
+            sums = _sums_of_powers(a, values, p, axes)
+        if 0 in values.shape or _are_in_range(a, sums, axes):
+            return _power(a, sums, 1 / p)
+    # The largest of the entries that go into each norm: first in the shape of the norms, then in that of the values.
+    sizes = context.constant(xp.abs(values))
+    sizes = xp.max(sizes, axis=axes.leading, keepdims=True) if axes.leading else sizes
+    if len(axes.matrix) == 1:
+        sizes = reduce(a, sizes, "max", axes.matrix[0])
+    elif axes.matrix:
+        sizes = xp.max(sizes, axis=-1, keepdims=True)
+    # Where it is subnormal, dividing by it would overflow on the way.
+    tiny = xp.full_like(sizes, DTYPES[context.names[sizes.dtype]].tiny)
+    scales = xp.where(xp.isfinite(sizes), xp.maximum(sizes, tiny), xp.ones_like(sizes))
+    by_entry = context.call(spread, scales, a, -1 - axes.matrix[0]) if len(axes.matrix) == 1 else scales
+    scales = xp.squeeze(scales, axis=(*axes.leading, -1) if len(axes.matrix) == 2 else axes.leading)
+    roots = _power(a, _sums_of_powers(a, values / by_entry, p, axes), 1 / p)
+    return roots * (scales if axes.matrix else context.call(scatter_add, scales, a))
 
 
 def _of_vectors(a: Structure, values: Array, order: object, axes: Axes) -> Array:
     xp, p = a.context.xp, 2.0 if order is None else as_scalar(order)
     if not isinstance(p, float) or not (p >= 0 or p in _EXTREMES):
         raise OptionError(f"norm: along one axis, ord must be None, inf, -inf or a number from 0 up; got {order!r}.")
-    if p == 2:
-        return _euclidean(a, values, axes)
+    if 1 < p < math.inf:
+        return _p_norms(a, values, p, axes)
     sizes = xp.abs(values)
     if p in _EXTREMES:
         return extreme_over("norm", _EXTREMES[p], a, sizes, axes)
     if p == 0:
         return summed(a, xp.astype(sizes != 0, sizes.dtype), axes)
-    return summed(a, sizes, axes) if p == 1 else _power(a, summed(a, _power(a, sizes, p), axes), 1 / p)
+    return summed(a, sizes, axes) if p == 1 else _power(a, _sums_of_powers(a, sizes, p, axes), 1 / p)
 
 
 def _of_matrices(a: Structure, values: Array, order: object, axes: Axes) -> Array:
     xp, p = a.context.xp, as_scalar(order)
     if order is None or (isinstance(order, str) and order == "fro"):
-        return _euclidean(a, values, axes)
+        return _p_norms(a, values, 2, axes)
     if p in (2, -2) or (isinstance(order, str) and order == "nuc"):
         raise UnsupportedError(
             f"norm: ord={order!r} needs singular values. For the largest, use scipy.sparse.linalg.svds(A, 1)."
@@ -83,7 +122,6 @@ def norm(a: Structure, values: Array, order: object, axis: Axis, keepdims: bool)
     if axis is not None and count not in (1, 2):
         raise ShapeError(f"norm: axis must name one axis, or two; got {axis}.")
     a, values = coalesce(a, values)
-    # Squares overflow half precision long before a norm does.
     wide = widened(context, values)
     result = (_of_vectors if count == 1 else _of_matrices)(a, wide, order, axes)
     return axes.shaped(a, result if wide is values else context.xp.astype(result, values.dtype))

@@ -47,6 +47,7 @@ class KernelHooks:
 class AutodiffHooks:
     differentiate: Callable[..., Array] | None
     eagerly: Callable[..., Any] | None
+    stop_gradient: Callable[[Array], Array] | None
     vjp: Callable[[Callable[..., Array], tuple[Array, ...], Array], tuple[Array, ...]] | None
     autocast: Callable[[Array], Array] | None
     make_token: Callable[[object], Any] | None

@@ -117,6 +117,11 @@ class Context(BackendArrays):
         result: T = work(*args) if self._eagerly is None else self._eagerly(work, *args)
         return result
 
+    def constant(self, array: Array) -> Array:
+        """Return an array that the result does not depend on, such as a scale or a guess, without its history."""
+        stop_gradient = self.capabilities.autodiff.stop_gradient
+        return array if stop_gradient is None else stop_gradient(array)
+
     def beside(self, work: Callable[..., T], *args: Any) -> T:
         """Run work that uses operators on the device of its arguments."""
         result: T = work(*args) if self._beside is None else self._beside(work, *args)

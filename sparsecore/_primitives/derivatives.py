@@ -30,7 +30,7 @@ def reads(primitive: Primitive, wanted: Sequence[bool]) -> list[bool]:
         further = [True] * len(wanted[2:])
         return [wanted[1], wanted[0], *further, False]
     if kind == "implicit":
-        return [True, False, wanted[0]]
+        return [True, *[False] * len(wanted[1:]), wanted[0]]
     return [kind == "general"] * len(wanted) + [kind == "of result"]
 
 
@@ -38,7 +38,8 @@ def adjoint(context: Any, primitive: Primitive, position: int, grad: Array, args
     """Return the gradient of one operand, given that of the result, `output`."""
     derivative, shape = _derivative(primitive), tuple(args[position].shape)
     if derivative.kind == "implicit":
-        return _implicit_adjoints(context, derivative, (position == 0, position == 1), grad, args, output)[position]
+        wanted = [at == position for at in range(len(primitive.ranks))]
+        return _implicit_adjoints(context, derivative, wanted, grad, args, output)[position]
     if derivative.kind == "of result":
         args = (output, *args[1:])
     gradient = derivative.adjoints[position](context.checking, grad, *args)
@@ -60,12 +61,13 @@ def adjoints(
 def _implicit_adjoints(
     context: Any, derivative: Derivative, wanted: Sequence[bool], grad: Array, args: Sequence[Any], output: Any
 ) -> list[Array | None]:
-    first, second, *rest = args
+    first, operands, rest = args[0], args[: len(wanted)], args[len(wanted) :]
     of_second = derivative.adjoints[1](context.checking, grad, first, output, *rest)
     of_first = derivative.adjoints[0](context.checking, of_second, first, output, *rest) if wanted[0] else None
+    gradients = [of_first, of_second, *[context.xp.zeros_like(of_second) if want else None for want in wanted[2:]]]
     return [
         _summed_to(context, gradient, tuple(operand.shape)) if want else None
-        for gradient, operand, want in zip((of_first, of_second), (first, second), wanted, strict=True)
+        for gradient, operand, want in zip(gradients, operands, wanted, strict=True)
     ]
 
 
@@ -87,7 +89,7 @@ def tangent(
         filled = [context.xp.zeros_like(args[at]) if given is None else given for at, given in enumerate(tangents)]
         return context.call(primitive, *filled, *args[len(tangents) :])
     if derivative.kind == "implicit":
-        first, second, *rest = args
+        first, second, rest = args[0], args[1], args[len(tangents) :]
         change = context.xp.zeros_like(second) if tangents[1] is None else tangents[1]
         if tangents[0] is not None:
             change = context.call(minus, change, derivative.tangents[0](context, tangents[0], first, output, *rest))

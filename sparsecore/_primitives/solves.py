@@ -1,6 +1,7 @@
 """`solve(values, rhs, system, transpose, vectors, is_derivative)`: the `x` for which `op(A) @ x == rhs`.
 
 Its derivatives are solves with the same system and the same values, so they find the factors of the forward pass.
+`solve_from` has a guess as its third operand, which the result does not depend on.
 """
 
 from __future__ import annotations
@@ -31,8 +32,8 @@ class Factors(Protocol):
 
     solver: Any
 
-    def solve(self, a: Structure, values: Array, rhs: Array, request: Request, /) -> Array:
-        """Both operands may have leading axes."""
+    def solve(self, a: Structure, values: Array, rhs: Array, request: Request, x0: Array | None, /) -> Array:
+        """All operands may have leading axes."""
 
 
 class System(Structure):
@@ -44,7 +45,11 @@ class System(Structure):
 
 
 def _solve(context: Context, values: Array, rhs: Array, system: System, *flags: bool) -> Array:
-    return system.factors.solve(system.pattern, values, rhs, Request(*flags))
+    return system.factors.solve(system.pattern, values, rhs, Request(*flags), None)
+
+
+def _solve_from(context: Context, values: Array, rhs: Array, x0: Array, system: System, *flags: bool) -> Array:
+    return system.factors.solve(system.pattern, values, rhs, Request(*flags), x0)
 
 
 def _rhs_tangent(
@@ -73,6 +78,8 @@ def _residual_tangent(
     return context.call(matmul, tangent, x, system, transpose)
 
 
+_DERIVATIVE = Derivative("implicit", (_values_gradient, _rhs_gradient), (_residual_tangent, _rhs_tangent))
+
 solve: Primitive = define(
     "solve",
     ranks=(1, 2),
@@ -81,5 +88,16 @@ solve: Primitive = define(
     kernel=_solve,
     traceable=None,
     elementwise=True,
-    derivative=Derivative("implicit", (_values_gradient, _rhs_gradient), (_residual_tangent, _rhs_tangent)),
+    derivative=_DERIVATIVE,
+)
+
+solve_from: Primitive = define(
+    "solve_from",
+    ranks=(1, 2, 2),
+    operand_shapes=lambda values, rhs, x0, a, *flags: ((a.nnz,), *[(a.shape[0], rhs.shape[-1])] * 2),
+    core_shape=lambda values, rhs, x0, a, *flags: (a.shape[0], rhs.shape[-1]),
+    kernel=_solve_from,
+    traceable=None,
+    elementwise=True,
+    derivative=_DERIVATIVE,
 )

@@ -219,9 +219,10 @@ class Validator:
         self.csr_matmul(handle, values, rhs, False)
         if self._names[values.dtype] in HALF_DTYPES:
             raise DTypeError(f"{op}: values must be in single or double precision; got {values.dtype}.")
-        for name, array, length in (("weights", weights, shape[0]), ("bounds", bounds, rhs.shape[1])):
+        of_bounds = tuple(rhs.shape[1:] if getattr(bounds, "ndim", 2) == 1 else rhs.shape)
+        for name, array, wanted in (("weights", weights, shape[:1]), ("bounds", bounds, of_bounds)):
             if array is not None:
-                self._array(op, name, array, self._device_of(handle), (length,))
+                self._array(op, name, array, self._device_of(handle), wanted)
                 self._real(op, array)
 
     # What those are made of

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from .._contract.public_names import adopt as _adopt
 from .._csr import hints as _hints
+from ._bicgstab import BiCGStab
+from ._cg import CG
 from ._direct import LU, Triangular
-from ._iterative import CG, BiCGStab
 from ._solve import Factorization, factorize, solve
 from ._solver import Solver
 

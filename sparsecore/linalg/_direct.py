@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 
 from .._contract.aliases import Array
-from .._contract.errors import DeviceError, SizeError, SolveError
+from .._contract.errors import DeviceError, OptionError, SolveError
 from .._csr.tensor import CsrTensor
-from .._dispatch.context import Context
+from .._dispatch.context import Context, context_of
+from .._pattern.structure import from_indices
 from .._primitives.solves import Request
 from .._validate.options import check_choice
+from ._acceptance import DOUBLE_WOULD_NOT, IF_SINGULAR
+from ._equations import Equations
 from ._operator import Operator
-from ._refinement import Refined
+from ._refinement import Refined, estimate_condition, require_regular
 from ._solver import Inverse, check_tolerance
+from ._superlu import SuperLU, ZeroPivotError, require_size
 
-_IF_SINGULAR = "Look for a missing boundary condition or a repeated equation, or add a small multiple of sc.eye(n)."
-
-# Narrow panels factor a plane mesh a quarter faster than SuperLU's default, and other matrices as fast.
-_GENERAL = {"panel_size": 4}
+# Narrow panels factor a plane mesh a quarter faster than SuperLU's default, and other matrices as fast. Without
+# relaxed supernodes, the factors store no zeros for each solve to read.
+_GENERAL = {"panel_size": 4, "relax": 1, "diag_pivot_thresh": 0.1}
 _SYMMETRIC = {**_GENERAL, "permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
 # In its own order and without pivoting, a triangular matrix is its own factor.
 _IN_ORDER = {"permc_spec": "NATURAL", "diag_pivot_thresh": 0, "panel_size": 1, "relax": 1}
@@ -36,8 +39,10 @@ class LU:
         Order for a symmetric pattern, and pivot on the diagonal. That is much faster for a matrix that is
         positive definite or diagonally dominant.
     rtol
-        The largest residual that is accepted, as a share of `norm(b)`: by default 1e-8, and looser in single
-        precision.
+        The largest residual that is accepted, as a share of `norm(b)`. By default, whatever rounding leaves.
+    check
+        With False, return whatever the factors give, as inverse iteration needs. Only a matrix that has no factors,
+        being exactly singular, is refused.
 
     Examples
     --------
@@ -49,20 +54,29 @@ class LU:
     symmetric: bool = False
     _: KW_ONLY
     rtol: float | None = None
+    check: bool = True
 
     def __post_init__(self) -> None:
         check_choice("LU", "symmetric", self.symmetric, (False, True))
+        check_choice("LU", "check", self.check, (False, True))
         if self.rtol is not None:
             check_tolerance("LU", "rtol", self.rtol)
+            if not self.check:
+                raise OptionError("LU: with check=False no residual is looked at, so rtol has no meaning. Drop it.")
 
     def factorize(self, A: CsrTensor[Any], /) -> Inverse:
         """See `Solver`."""
         matrix = _on_host("LU", A)
         _require_full_structural_rank(matrix)
-        advice = f"The matrix is singular, or nearly. {_IF_SINGULAR}"
+        advice = IF_SINGULAR
         if self.symmetric:
             advice = f"Try LU(), which pivots for stability. If that fails too: {advice}"
-        return _SuperLU("LU", A, matrix, _SYMMETRIC if self.symmetric else _GENERAL, self.rtol, advice)
+        factors = _HostFactors("LU", matrix, _SYMMETRIC if self.symmetric else _GENERAL)
+        if not self.check:
+            return _ViaHost(A, _Unchecked(factors))
+        condition = estimate_condition(factors.equations, factors.substitute)
+        require_regular("LU", factors.equations, condition, advice)
+        return _ViaHost(A, Refined("LU", factors.equations, factors.substitute, condition, self.rtol, advice))
 
 
 @dataclass(frozen=True)
@@ -108,8 +122,10 @@ class Triangular:
                 f"Triangular: the matrix is singular, as A[{at}, {at}] is zero. "
                 "If its diagonal stands for ones, solve with A.with_diagonal(1)."
             )
+        factors = _HostFactors("Triangular", matrix, _IN_ORDER)
+        condition = estimate_condition(factors.equations, factors.substitute)
         advice = "The matrix is nearly singular. Look for tiny numbers on its diagonal."
-        return _SuperLU("Triangular", A, matrix, _IN_ORDER, self.rtol, advice)
+        return _ViaHost(A, Refined("Triangular", factors.equations, factors.substitute, condition, self.rtol, advice))
 
 
 def _on_host(name: str, A: CsrTensor[Any]) -> Any:
@@ -118,7 +134,13 @@ def _on_host(name: str, A: CsrTensor[Any]) -> Any:
             f"{name} works in host memory, but A is on {A.device}. CG and BiCGStab work there; "
             'or move A, with A.to_backend("numpy") or A.to_device("cpu").'
         )
+    require_size(name, A.nnz)
     return A.to_scipy()
+
+
+def _singular(name: str, matrix: Any, reason: str) -> SolveError:
+    wider = f" {DOUBLE_WOULD_NOT}" if matrix.dtype in (np.float32, np.complex64) else ""
+    return SolveError(f"{name}: the matrix is singular, as {reason}. {IF_SINGULAR}{wider}")
 
 
 def _require_full_structural_rank(matrix: Any) -> None:
@@ -134,33 +156,51 @@ def _require_full_structural_rank(matrix: Any) -> None:
     for axis, line in ((0, "column"), (1, "row")):
         if not (counts := pattern.sum(axis=axis)).all():
             reason = f"{line} {counts.argmin()} is all zeros"
-    raise SolveError(f"LU: the matrix is singular, as {reason}. {_IF_SINGULAR}")
+    raise _singular("LU", matrix, reason)
 
 
-class _SuperLU(Inverse):
-    """The residuals are found by SciPy too, so that a direct solve never waits for a kernel to compile."""
+class _HostFactors:
+    """The factors of the equilibrated matrix, always in double precision.
 
-    def __init__(
-        self, name: str, A: CsrTensor[Any], matrix: Any, options: dict[str, Any], rtol: float | None, advice: str
-    ) -> None:
-        from scipy.sparse.linalg import splu
+    In single precision they would take up to a third less time, and lose all their digits on a fine mesh. The
+    residuals are found by SciPy too, so that a direct solve never waits for a kernel to compile.
+    """
 
-        columns = matrix.tocsc()
+    def __init__(self, name: str, matrix: Any, options: dict[str, Any]) -> None:
+        pattern = from_indices(context_of("scipy"), matrix.indptr, matrix.indices, matrix.shape)
+        values = matrix.data.astype(np.promote_types(matrix.dtype, np.float64), copy=False)
+        self.equations = Equations(Operator(pattern, values), matrix.dtype)
+        scaled = self.equations.with_rows_scaled().values * self.equations.columns[matrix.indices, 0]
+        columns = type(matrix)((scaled, matrix.indices, matrix.indptr), matrix.shape).tocsc()
         columns.eliminate_zeros()
         try:
-            factors: Any = splu(columns, **options)
-        except MemoryError:
-            raise SizeError(f"{name}: the factors do not fit in memory. Try CG or BiCGStab.") from None
-        except RuntimeError as error:
-            raise SolveError(f"{name}: the matrix is singular (SuperLU: {error}). {_IF_SINGULAR}") from None
-        self._context: Context = A._structure.context
-        twin = CsrTensor.from_csr(matrix.indptr, matrix.indices, matrix.data, matrix.shape, backend="scipy")
-        self._refined = Refined(
-            name, Operator(*twin._parts), lambda b, transpose: factors.solve(b, "T" if transpose else "N"), rtol, advice
-        )
+            self._factors = SuperLU(name, columns, options)
+        except ZeroPivotError:
+            raise _singular(name, matrix, "a pivot is exactly zero") from None
 
-    def solve(self, b: Array, request: Request) -> Array:
+    def substitute(self, b: Array, transpose: bool) -> Array:
+        rows, columns = self.equations.rows, self.equations.columns
+        before, after = (columns, rows) if transpose else (rows, columns)
+        return after * self._factors.solve(before * b, transpose)
+
+
+class _Unchecked(Inverse):
+    def __init__(self, factors: _HostFactors) -> None:
+        self._factors = factors
+
+    def solve(self, b: Array, request: Request, x0: Array | None = None) -> Array:
+        return self._factors.substitute(b, request.transpose).astype(self._factors.equations.dtype, "C")
+
+
+class _ViaHost(Inverse):
+    """Takes a backend's arrays to a solver of NumPy's, and back."""
+
+    def __init__(self, A: CsrTensor[Any], inverse: Inverse) -> None:
+        self._context: Context = A._structure.context
+        self._inverse = inverse
+
+    def solve(self, b: Array, request: Request, x0: Array | None = None) -> Array:
         backend = self._context.backend
         # A copy, as a view on the host would keep torch from ever resizing b.
-        on_host = backend.to_host(self._context.copy(b))
-        return backend.from_host(self._refined.solve(on_host, request), b.device)
+        on_host = b if type(b) is np.ndarray else backend.to_host(self._context.copy(b))
+        return backend.from_host(self._inverse.solve(on_host, request), b.device)

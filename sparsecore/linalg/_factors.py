@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._contract.aliases import Array
-from .._contract.dtypes import DTYPES
-from .._contract.errors import DTypeError, SolveError
+from .._contract.errors import SolveError
 from .._contract.shapes import broadcast
 from .._csr.reordering import coalesce
 from .._csr.tensor import assemble
@@ -20,12 +19,10 @@ from .._dispatch.context import Context
 from .._pattern.structure import Structure
 from .._primitives.casts import widened
 from .._primitives.solves import Request
-from .._validate.arrays import type_name
-from ._operator import Operator
-from ._refinement import Refined
-from ._solver import Inverse, Solver, check_tolerance
-
-_IF_A_STRANGER_FAILS = "The matrix may be singular. If the solver aims no lower, give it an attribute rtol."
+from ._attempt import require_in_range
+from ._foreign import judged
+from ._operator import Operator, largest
+from ._solver import Inverse, Solver
 
 
 class _Work(NamedTuple):
@@ -34,21 +31,9 @@ class _Work(NamedTuple):
     inverses: list[Inverse]
 
 
-def _largest(context: Context, columns: Array) -> Array:
-    return context.xp.max(context.xp.abs(columns), axis=-2, keepdims=True)
-
-
 def _require_finite(context: Context, array: Array, problem: str) -> None:
     if not context.xp.all(context.xp.isfinite(array)):
         raise SolveError(f"solve: {problem}")
-
-
-def _require_in_range(context: Context, x: Array, rhs_sizes: Array) -> None:
-    """A solver judges a scaled solution, which may yet overflow or underflow."""
-    sizes, tiny = _largest(context, x), DTYPES[context.names[x.dtype]].tiny
-    _require_finite(context, sizes, f"the solution is too large for {x.dtype}. Scale b down, or use a wider dtype.")
-    if context.xp.any((sizes < tiny) & (sizes < rhs_sizes)):
-        raise SolveError(f"solve: the solution is too small for {x.dtype}. Scale b up, or use a wider dtype.")
 
 
 @contextlib.contextmanager
@@ -76,9 +61,10 @@ class Factors:
         self.solver = solver
         self._work_by_dtype: dict[Any, _Work] = {}
 
-    def solve(self, a: Structure, values: Array, rhs: Array, request: Request, /) -> Array:
+    def solve(self, a: Structure, values: Array, rhs: Array, request: Request, x0: Array | None, /) -> Array:
         context, xp = a.context, a.context.xp
-        shape = (*broadcast("solve", values.shape[:-1], rhs.shape[:-2]), *rhs.shape[-2:])
+        guesses = () if x0 is None else x0.shape[:-2]
+        shape = (*broadcast("solve", values.shape[:-1], rhs.shape[:-2], guesses), *rhs.shape[-2:])
         needed = math.prod(shape) * context.item_size(rhs)
         context.require_memory("solve", f"a result of shape {shape}", needed, a.device)
         # An overflow is raised, not warned of.
@@ -87,23 +73,22 @@ class Factors:
             if 0 in shape:
                 return xp.zeros(shape, dtype=rhs.dtype, device=a.device)
 
-            def solution(b: Array) -> Array:
-                stack = xp.broadcast_to(widened(context, b), shape)
-                x = _over_batch(context, inverses, tuple(values.shape[:-1]), stack, request)
-                return xp.astype(x, rhs.dtype, copy=False)
+            def solution(b: Array, x0: Array | None) -> Array:
+                stacks = [xp.broadcast_to(widened(context, one), shape) for one in (b, x0) if one is not None]
+                return _over_batch(context, inverses, tuple(values.shape[:-1]), request, *stacks)
 
-            sizes = _largest(context, rhs)
-            if request.is_derivative:
+            if request.is_derivative and not xp.all(finite := xp.isfinite(rhs)):
                 # Loss scaling finds its scale by overflow, so NaN passes through, as through any other operation.
-                finite = xp.isfinite(sizes)
-                if xp.all(finite):
-                    return solution(rhs)
-                x = solution(xp.where(finite, rhs, xp.zeros_like(rhs)))
-                return xp.where(finite, x, xp.full_like(x, math.nan))
-            _require_finite(context, sizes, "b holds NaN or infinity. Look at how it was computed.")
-            x = solution(rhs)
-            _require_in_range(context, x, sizes)
-            return x
+                finite = xp.all(finite, axis=-2, keepdims=True)
+                x = solution(xp.where(finite, rhs, xp.zeros_like(rhs)), None)
+                return xp.astype(xp.where(finite, x, xp.full_like(x, math.nan)), rhs.dtype, copy=False)
+            _require_finite(context, rhs, "b holds NaN or infinity. Look at how it was computed.")
+            if x0 is not None:
+                _require_finite(context, x0, "x0 holds NaN or infinity. Look at how it was computed.")
+            x = solution(rhs, x0)
+            if x.dtype != rhs.dtype and not request.is_derivative:
+                require_in_range(context, largest(context, x), 1, rhs.dtype, rhs)
+            return xp.astype(x, rhs.dtype, copy=False)
 
     def _inverses(self, a: Structure, values: Array) -> list[Inverse]:
         xp, batch = a.context.xp, tuple(values.shape[:-1])
@@ -123,34 +108,32 @@ class Factors:
         return inverses
 
     def _inverse(self, a: Structure, values: Array) -> Inverse:
-        parts, name = coalesce(a, values), type(self.solver).__name__
+        parts = coalesce(a, values)
         found = self.solver.factorize(assemble(parts))
-        if isinstance(found, Inverse):
-            return found
-        if not callable(found):
-            raise DTypeError(f"{name}.factorize must return a function of b and transpose; got {type_name(found)}.")
-        if (rtol := getattr(self.solver, "rtol", None)) is not None:
-            check_tolerance(name, "rtol", rtol)
-        return Refined(name, Operator(*parts), found, rtol, _IF_A_STRANGER_FAILS)
+        return found if isinstance(found, Inverse) else judged(self.solver, found, Operator(*parts))
 
 
 def _over_batch(
-    context: Context, inverses: list[Inverse], batch: tuple[int, ...], stack: Array, request: Request
+    context: Context, inverses: list[Inverse], batch: tuple[int, ...], request: Request, *stacks: Array
 ) -> Array:
-    """Solve once for each matrix of the batch, with all the right-hand sides that it meets side by side."""
-    xp, (*leading, rows, width) = context.xp, stack.shape
+    """Solve once for each matrix of the batch, with all the right-hand sides that it meets side by side.
+
+    `stacks` are the right-hand sides, and then any guesses.
+    """
+    xp, (*leading, rows, width) = context.xp, stacks[0].shape
     if not leading:
         with _locating_failures(0, batch, width):
-            return inverses[0].solve(stack, request)
+            return inverses[0].solve(stacks[0], request, *stacks[1:])
     padded = (1,) * (len(leading) - len(batch)) + batch
     # First the axes along which the matrix changes.
     order = sorted(range(len(leading)), key=lambda axis: padded[axis] == 1)
-    moved = xp.permute_dims(stack, (*order, len(order), len(order) + 1))
-    groups = xp.reshape(moved, (len(inverses), -1, rows, width))
+    moved = [xp.permute_dims(stack, (*order, len(order), len(order) + 1)) for stack in stacks]
+    groups = [xp.reshape(stack, (len(inverses), -1, rows, width)) for stack in moved]
     solutions = []
     for at, inverse in enumerate(inverses):
+        b, *x0 = (side_by_side(xp, group[at, ...]) for group in groups)
         with _locating_failures(at, batch, width):
-            wide = inverse.solve(side_by_side(xp, groups[at, ...]), request)
+            wide = inverse.solve(b, request, *x0)
         solutions.append(xp.permute_dims(xp.reshape(wide, (rows, -1, width)), (1, 0, 2)))
     back = [order.index(axis) for axis in range(len(order))]
-    return xp.permute_dims(xp.reshape(xp.stack(solutions), moved.shape), (*back, len(order), len(order) + 1))
+    return xp.permute_dims(xp.reshape(xp.stack(solutions), moved[0].shape), (*back, len(order), len(order) + 1))

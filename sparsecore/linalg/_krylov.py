@@ -1,115 +1,157 @@
-"""The Krylov iterations, on any backend and device, for all columns together.
-
-Each column has its own coefficients, which become zero when it stops. Nothing depends on when the host looks to see
-whether all have stopped, so it looks rarely.
-"""
+"""What `CG` and `BiCGStab` share: their options, their preconditioners, and the choice of their bookkeeping."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from operator import mul
+from typing import Any, ClassVar, Literal, TypeAlias
 
-from .._contract.aliases import Array, Namespace
-from ._operator import Operator, dots, real_dots
+import numpy as np
 
-Preconditioner: TypeAlias = Callable[[Array], Array]
+from .._contract.aliases import Array
+from .._contract.errors import OptionError, SolveError
+from .._csr import selection
+from .._csr.tensor import CsrTensor
+from .._primitives.casts import conjugate
+from .._primitives.solves import Request
+from .._validate.arrays import type_name
+from .._validate.options import as_integer
+from ._attempt import Tolerance
+from ._columns import AllColumns, Columns, OneColumn
+from ._equations import Equations
+from ._iteration import Iterated, Run
+from ._operator import Operator, norms, returned_like
+from ._solver import check_tolerance
 
-_FEWEST_STEPS_PER_LOOK, _MOST_STEPS_PER_LOOK = 4, 32
+Function: TypeAlias = Callable[[Array], Array]
+Method: TypeAlias = Callable[[Columns, Function, Array, int], Run]
+"""An iteration from zero, given its bookkeeping, a preconditioner, the right-hand side and the most steps."""
 
-
-class Run(NamedTuple):
-    """An iteration's answer, the steps that it took, and whether some column broke down."""
-
-    x: Array
-    steps: int
-    broke_down: bool
-
-
-class _Columns:
-    """Which columns are still running. One stops when it has converged, has diverged or has broken down."""
-
-    def __init__(self, operator: Operator, rhs: Array, bounds: Array) -> None:
-        self._context, self._xp = operator.context, operator.xp
-        squares = real_dots(self._context, rhs, rhs)
-        self._floors, self._ceilings = bounds * bounds, squares / operator.precision**2
-        self._running = squares > self._floors
-        self._broken = self._xp.zeros_like(self._running)
-        self._steps = self._xp.zeros_like(self._running, dtype=self._xp.int32)
-
-    def steps(self, limit: int) -> Iterator[None]:
-        done = 0
-        while done < limit and self._xp.any(self._running):
-            stretch = min(max(_FEWEST_STEPS_PER_LOOK, done // 3), _MOST_STEPS_PER_LOOK, limit - done)
-            for _ in range(stretch):
-                self._steps = self._steps + self._xp.astype(self._running, self._xp.int32)
-                yield
-            done += stretch
-
-    def require(self, holds: Array) -> None:
-        self._broken = self._broken | (self._running & ~holds)
-        self._running = self._running & holds
-
-    def see(self, residual: Array) -> None:
-        squares = real_dots(self._context, residual, residual)
-        self._running = self._running & (squares > self._floors) & (squares < self._ceilings)
-
-    def ratio(self, top: Array, bottom: Array) -> Array:
-        return self._xp.where(self._running, top / bottom, self._xp.zeros_like(top))
-
-    def run(self, x: Array) -> Run:
-        return Run(x, int(self._xp.max(self._steps)), bool(self._xp.any(self._broken)))
+# CG copes with less than this, which leaves room for rounding and for finite differences.
+_MOST_ASYMMETRY = 1e-3
+# With units further apart than this, an iteration without a preconditioner sees only the largest.
+_MOST_SPREAD = 64
 
 
-def conjugate_gradient(operator: Operator, precondition: Preconditioner, rhs: Array, bounds: Array, limit: int) -> Run:
-    """It breaks down where the matrix or the preconditioner proves not to be positive definite."""
-    context, columns = operator.context, _Columns(operator, rhs, bounds)
-    x, residual, direction = operator.xp.zeros_like(rhs), rhs, precondition(rhs)
-    rho = real_dots(context, residual, direction)
-    for _ in columns.steps(limit):
-        image = operator(direction)
-        curvature = real_dots(context, direction, image)
-        columns.require((curvature > 0) & (rho > 0))
-        alpha = columns.ratio(rho, curvature)
-        x += alpha * direction
-        residual = residual - alpha * image
-        columns.see(residual)
-        preconditioned = precondition(residual)
-        previous_rho, rho = rho, real_dots(context, residual, preconditioned)
-        direction = preconditioned + columns.ratio(rho, previous_rho) * direction
-    return columns.run(x)
+@dataclass(frozen=True)
+class Options:
+    rtol: float | None = None
+    atol: float = 0
+    maxiter: int | None = None
+    preconditioner: Literal["jacobi"] | Callable[[Any], Any] | None = "jacobi"
+
+    def __post_init__(self) -> None:
+        name, given = type(self).__name__, self.preconditioner
+        if self.rtol is not None:
+            check_tolerance(name, "rtol", self.rtol)
+        check_tolerance(name, "atol", self.atol)
+        if self.maxiter is not None and as_integer(name, "maxiter", self.maxiter) < 0:
+            raise OptionError(f"{name}: maxiter must be 0 or more; got {self.maxiter}.")
+        if not (given is None or callable(given) or (isinstance(given, str) and given == "jacobi")):
+            raise OptionError(
+                f"{name}: preconditioner must be 'jacobi', None or a function of the residual, such as "
+                f"lambda r: M @ r; got {repr(given) if isinstance(given, str) else type_name(given)}."
+            )
 
 
-def _is_divisor(xp: Namespace, numbers: Array) -> Array:
-    return xp.isfinite(numbers) & (numbers != 0)
+class Krylov(Iterated):
+    breakdown: ClassVar[tuple[str, str]]
+    """What a breakdown means, and what to try."""
+
+    def __init__(self, name: str, options: Options, A: CsrTensor[Any]) -> None:
+        operator = Operator(*A._parts)
+        if not A.nnz:
+            raise SolveError(f"{name}: the matrix is singular, as it has no entries. Check how it was built.")
+        limit = max(10 * A.shape[0], 1000) if options.maxiter is None else int(options.maxiter)
+        super().__init__(name, Equations(operator), Tolerance(options.rtol, options.atol), limit)
+        self._context, self._given = operator.context, options.preconditioner
+        self._diagonal = selection.diagonal(name, *operator, 0)[:, None]
+
+    def __call__(self, b: Array, transpose: bool) -> Array:
+        return self._context.beside(super().__call__, b, transpose)
+
+    @abstractmethod
+    def _run(self, equations: Equations, rhs: Array, bounds: Array, limit: int, request: Request) -> Run: ...
+
+    def _diagnosis(self, run: Run, steps: int) -> tuple[str, str]:
+        if run.broke_down:
+            return self.breakdown
+        if steps >= self._limit:
+            advice = "Raise maxiter, or try a better preconditioner or LU(). The matrix may also be singular."
+            return f"no convergence in {steps} steps", advice
+        return f"no more progress after {steps} steps", "The matrix may be singular. Try LU()."
+
+    @cached_property
+    def _is_hermitian(self) -> bool:
+        """Both sides are scaled, so that large entries do not hide the others."""
+        context, operator, scales = self._context, self._equations.operator, self._equations.root_of_rows
+        column = scales * operator.random_column()
+        image, mirrored = scales * operator(column), scales * conjugate(context, operator(column, transpose=True))
+        return bool(context.xp.all(norms(context, image - mirrored) <= _MOST_ASYMMETRY * norms(context, image)))
+
+    # Preconditioners
+
+    def _preconditioner(self, equations: Equations, request: Request) -> Function | Array:
+        """Return the user's function, or else a column of weights to multiply by."""
+        xp, given = self._context.xp, self._given
+        units = equations.rows * equations.columns
+        if given is None and xp.max(units) <= _MOST_SPREAD * xp.min(units):
+            # A constant changes no step, and keeps the inner products in range.
+            return xp.full_like(units, float(xp.max(units)))
+        if callable(given):
+            if not request.transpose:
+                return self._calling(given, request.vectors)
+            # A function for the matrix can ruin an iteration on its transpose, so it is used only where it fits.
+            if self._is_hermitian:
+                return self._conjugated(self._calling(given, request.vectors))
+            if self._given_adjoint is not None:
+                return self._conjugated(self._given_adjoint)
+        return xp.where(self._diagonal == 0, units, 1 / self._diagonal)
+
+    @cached_property
+    def _given_adjoint(self) -> Function | None:
+        """A SciPy `LinearOperator` has the method even when it was given no function for it."""
+        if (method := getattr(self._given, "rmatvec", None)) is None:
+            return None
+        adjoint = self._calling(method, vectors=True)
+        try:
+            adjoint(self._equations.operator.random_column())
+        except NotImplementedError:
+            return None
+        return adjoint
+
+    def _calling(self, function: Callable[[Any], Any], vectors: bool) -> Function:
+        context, source = self._context, f"{self._name}: the preconditioner"
+
+        def precondition(residual: Array) -> Array:
+            # Copies, as the function may write its argument, or return one buffer every time.
+            return context.copy(returned_like(source, context, function(context.copy(residual)), residual))
+
+        def by_columns(residual: Array) -> Array:
+            return context.xp.stack([precondition(residual[:, at]) for at in range(residual.shape[1])], axis=1)
+
+        return by_columns if vectors else precondition
+
+    def _conjugated(self, adjoint: Function) -> Function:
+        return lambda residual: conjugate(self._context, adjoint(conjugate(self._context, residual)))
 
 
-def bicgstab(
-    operator: Operator, precondition: Preconditioner, rhs: Array, bounds: Array, limit: int, shadow: Array
+def iterate(
+    method: Method, operator: Operator, preconditioner: Function | Array, rhs: Array, bounds: Array, limit: int
 ) -> Run:
-    """Van der Vorst's method, preconditioned on the right. `shadow` is the column that residuals are projected on."""
-    context, xp, columns = operator.context, operator.xp, _Columns(operator, rhs, bounds)
-    x, residual, direction = xp.zeros_like(rhs), rhs, rhs
-    rho = dots(context, shadow, residual)
-    for _ in columns.steps(limit):
-        step = precondition(direction)
-        image = operator(step)
-        projection = dots(context, shadow, image)
-        columns.require(_is_divisor(xp, projection) & _is_divisor(xp, rho))
-        alpha = columns.ratio(rho, projection)
-        x += alpha * step
-        residual = residual - alpha * image
-        columns.see(residual)
-
-        smoothing = precondition(residual)
-        smoothed = operator(smoothing)
-        overlap = dots(context, smoothed, residual)
-        columns.require(_is_divisor(xp, overlap))
-        omega = columns.ratio(overlap, dots(context, smoothed, smoothed))
-        x += omega * smoothing
-        residual = residual - omega * smoothed
-        columns.see(residual)
-
-        previous_rho, rho = rho, dots(context, shadow, residual)
-        beta = columns.ratio(rho, previous_rho) * columns.ratio(alpha, omega)
-        direction = residual + beta * (direction - omega * image)
-    return columns.run(x)
+    """Run NumPy's columns one by one, unless a user's function expects them together."""
+    if callable(preconditioner) and (type(rhs) is not np.ndarray or rhs.shape[1] > 1):
+        return method(AllColumns(operator, rhs, bounds), preconditioner, rhs, limit)
+    if type(rhs) is not np.ndarray:
+        return method(AllColumns(operator, rhs, bounds), partial(mul, preconditioner), rhs, limit)
+    if callable(preconditioner):
+        precondition: Function = lambda residual: preconditioner(residual[:, None])[:, 0]  # noqa: E731
+    else:
+        precondition = partial(mul, preconditioner[:, 0])
+    pairs = zip(np.ascontiguousarray(rhs.T), np.ascontiguousarray(bounds.T), strict=True)
+    runs = [method(OneColumn(operator, column, bound), precondition, column, limit) for column, bound in pairs]
+    xs, steps, breakdowns = zip(*runs, strict=True)
+    return Run(np.stack(xs).T, max(steps), any(breakdowns))

@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from .._contract.aliases import Array
-from .._contract.errors import OptionError, ShapeError
+from .._contract.errors import DTypeError, OptionError, ShapeError
 from .._contract.protocol import SparseOps
 from .._contract.shapes import broadcast, dims
 from .._csr.tensor import CsrTensor, parts_of
 from .._pattern.structure import Structure
 from .._primitives import solves
 from .._validate.arrays import type_name
+from .._validate.options import check_choice
 from ._direct import LU
 from ._factors import Factors
 from ._solver import Solver
 
 T = TypeVar("T")
 
+# Where the keywords of SciPy's solvers go, and our own solvers' too.
+_HOMES = {
+    **{name: f"solve(A, b, CG({name}=...))" for name in ("atol", "maxiter", "preconditioner")},
+    **{name: f"solve(A, b, LU({name}=...))" for name in ("symmetric", "check")},
+    **dict.fromkeys(("rtol", "tol"), "solve(A, b, CG(rtol=...)), or give rtol to another solver, such as LU(rtol=...)"),
+    "M": "solve(A, b, CG(preconditioner=lambda r: M @ r))",
+    "lower": "solve(A, b, Triangular(lower=...))",
+    "transpose": "factorize(A).solve(b, transpose=True), or solve(A.T, b)",
+}
+
 
 def _new_system(a: Structure, solver: Solver | None) -> solves.System:
     return solves.System(a, Factors(LU() if solver is None else solver))
+
+
+def _refuse_keywords(op: str, keywords: dict[str, Any]) -> None:
+    for name in keywords:
+        if (home := _HOMES.get(name)) is None:
+            raise TypeError(f"{op}() got an unexpected keyword argument {name!r}")
+        raise OptionError(f"{op}: {name} is not one of its arguments. Write {home}.")
 
 
 def _system(op: str, A: object, solver: Any) -> tuple[solves.System, Array]:
@@ -48,14 +66,32 @@ def _operand(system: solves.System, values: Array, b: Any) -> Array:
     return b
 
 
-def _solution(system: solves.System, values: Array, b: Array) -> Any:
+def _guess(system: solves.System, values: Array, b: Array, x0: Any) -> Array:
+    """Return `x0` in the dtype of `b`, which it does not widen, and cut off from any gradient."""
+    context = system.context
+    x0 = context.operand("solve", "x0", x0, system.device)
+    core = tuple(b.shape[-2:])
+    shape = (*broadcast("solve", values.shape[:-1], b.shape[:-2]), *core)
+    if tuple(x0.shape) not in (shape, tuple(b.shape), core):
+        raise ShapeError(f"solve: x0 must have the shape of the solution, {shape}; got {tuple(x0.shape)}.")
+    if context.is_complex(x0) and not context.is_complex(b):
+        raise DTypeError(f"solve: the system is real, but x0 is {x0.dtype}. Pass its real part.")
+    return context.constant(context.xp.astype(x0, b.dtype, copy=False))
+
+
+def _solution(system: solves.System, values: Array, b: Array, x0: Any = None, transpose: bool = False) -> Any:
     values, b = system.context.promote("solve", values, b)
     is_vector = b.ndim == 1
-    x = system.context.call(solves.solve, values, b[:, None] if is_vector else b, system, False, is_vector, False)
+    dense = [b] if x0 is None else [b, _guess(system, values, b, x0)]
+    columns = [array[..., None] for array in dense] if is_vector else dense
+    primitive = solves.solve if x0 is None else solves.solve_from
+    x = system.context.call(primitive, values, *columns, system, transpose, is_vector, False)
     return x[..., 0] if is_vector else x
 
 
-def solve(A: CsrTensor[SparseOps[T, Any]], b: T, solver: Solver | None = None) -> T:
+def solve(
+    A: CsrTensor[SparseOps[T, Any]], b: T, solver: Solver | None = None, x0: T | None = None, **misplaced: NoReturn
+) -> T:
     """Return the `x` for which `A @ x == b`. Its gradients reach `b` and the values of `A`.
 
     Parameters
@@ -65,12 +101,14 @@ def solve(A: CsrTensor[SparseOps[T, Any]], b: T, solver: Solver | None = None) -
     b
         A vector, or a matrix whose columns are solved for. Leading axes broadcast as in `A @ b`.
     solver
-        By default, `LU()`.
+        By default, `LU()`. Tolerances and other options are arguments of the solver.
+    x0
+        Where an iteration starts, with the shape of `x`. It has no gradient. A direct solver has no use for it.
 
     Raises
     ------
     SolveError
-        If some column's residual is not within the solver's tolerance, or an operand is not finite.
+        If some column cannot be solved accurately, or an operand is not finite.
 
     Examples
     --------
@@ -78,8 +116,9 @@ def solve(A: CsrTensor[SparseOps[T, Any]], b: T, solver: Solver | None = None) -
     >>> sc.linalg.solve(A, np.array([4.0, 8.0]))
     array([1., 2.])
     """
+    _refuse_keywords("solve", misplaced)
     system, values = _system("solve", A, solver)
-    x: T = _solution(system, values, _operand(system, values, b))
+    x: T = _solution(system, values, _operand(system, values, b), x0)
     return x
 
 
@@ -89,8 +128,10 @@ class Factorization(Generic[T]):
     def __init__(self, system: solves.System, values: Array) -> None:
         self._system, self._values = system, values
 
-    def solve(self, b: T) -> T:
-        """Return `linalg.solve(A, b, solver)`, without factorising again.
+    def solve(self, b: T, x0: T | None = None, transpose: bool = False) -> T:
+        """Return `linalg.solve(A, b, solver, x0)`, without factorising again.
+
+        With `transpose`, solve `A.mT @ x == b`. Nothing is conjugated.
 
         Examples
         --------
@@ -98,14 +139,15 @@ class Factorization(Generic[T]):
         array([[0.5 , 0.  ],
                [0.  , 0.25]])
         """
-        x: T = _solution(self._system, self._values, _operand(self._system, self._values, b))
+        check_choice("solve", "transpose", transpose, (False, True))
+        x: T = _solution(self._system, self._values, _operand(self._system, self._values, b), x0, bool(transpose))
         return x
 
     def __repr__(self) -> str:
         return f"<Factorization of {dims((*self._values.shape[:-1], *self._system.shape))}, {self._values.dtype}>"
 
 
-def factorize(A: CsrTensor[SparseOps[T, Any]], solver: Solver | None = None) -> Factorization[T]:
+def factorize(A: CsrTensor[SparseOps[T, Any]], solver: Solver | None = None, **misplaced: NoReturn) -> Factorization[T]:
     """Do the part of `solve` that needs no right-hand side, for the values that `A` has now.
 
     Gradients still reach those values. A right-hand side of a wider dtype has the matrix factorised again, in that.
@@ -116,6 +158,7 @@ def factorize(A: CsrTensor[SparseOps[T, Any]], solver: Solver | None = None) -> 
     >>> factors.solve(np.array([2.0, 2.0]))
     array([1. , 0.5])
     """
+    _refuse_keywords("factorize", misplaced)
     system, values = _system("factorize", A, solver)
     context = system.context
     values = context.copy(values)

@@ -17,9 +17,9 @@ from .._primitives.solves import Request
 
 
 class Solver(Protocol):
-    """A way to solve with one matrix. Batches, derivatives and the check of the residual are done around it.
+    """A way to solve with one matrix. Batches, derivatives and the checks of a solution are done around it.
 
-    A solver whose residuals may exceed `1e-8 * norm(b)` says so in an attribute `rtol`.
+    It is held to the accuracy of `LU`, unless it has an attribute `rtol`. Then it counts as an iteration.
 
     Examples
     --------
@@ -49,8 +49,8 @@ class Inverse(ABC):
             return self.solve(b, Request(transpose))
 
     @abstractmethod
-    def solve(self, b: Array, request: Request) -> Array:
-        """Solve for each column of `b`, or raise."""
+    def solve(self, b: Array, request: Request, x0: Array | None = None) -> Array:
+        """Solve for each column of `b`, or raise. `x0` has the shape of `b`."""
 
 
 def check_tolerance(solver: str, name: str, value: object) -> None:

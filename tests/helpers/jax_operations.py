@@ -36,6 +36,7 @@ OPERATIONS = {name: (_OURS.get(name, ours), theirs) for name, (ours, theirs) in 
 OPERATIONS |= {
     "solve": (lambda A, X: solve(_shifted(A), X), _dense_solve),
     "iterative solve": (lambda A, X: factorize(_shifted(A), BiCGStab(1e-13)).solve(X), _dense_solve),
+    "solve from a guess": (lambda A, X: solve(_shifted(A), X, BiCGStab(1e-13), X), _dense_solve),
     "einsum": (
         lambda A, X: A @ sc.einsum("ijk,jl,k->il", sc.StructuredTensor.from_diagonal(X[0], rank=3), X, X[1]).to_dense(),
         lambda D, X: D @ (X[0] * X[1]).diag() @ X,

@@ -88,8 +88,10 @@ def test_backward_is_one_solve_with_the_same_factors_which_are_then_freed():
     gc.disable()
     try:
         x = solve(A.with_values(values), b, solver)
+        # Two of these estimate the condition.
+        assert solver.solves == 3
         x.abs().sum().backward()
-        assert (len(solver.factorizations), solver.solves) == (1, 2)
+        assert (len(solver.factorizations), solver.solves) == (1, 4)
         del x
         assert solver.factorizations[0]() is None
     finally:
@@ -164,3 +166,23 @@ def test_a_linear_operator_without_an_adjoint_leaves_the_backward_solve_to_jacob
     A, _, b = system("general BiCGStab", "float64")
     solver = BiCGStab(1e-12, preconditioner=scipy.sparse.linalg.LinearOperator((4, 4), lambda r: r, dtype=float))
     torch.testing.assert_close(*(torch.autograd.grad(solve(A, b, one).sum(), b) for one in (solver, LU())))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_a_transposed_solve_from_a_guess_has_the_derivatives_of_the_solution(dtype):
+    A, values, b = system("general", dtype)
+
+    def function(values, b):
+        return factorize(A.with_values(values), SOLVERS["general BiCGStab"]).solve(b, x0=3 * b, transpose=True)
+
+    assert torch.autograd.gradcheck(function, (values, b), check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(function, (values, b), fast_mode=True)
+
+
+def test_the_last_steps_solution_can_start_the_next():
+    A, values, b = system("definite CG", "float64")
+    x = None
+    for scale in (1, 1.1):
+        x = solve(A.with_values(scale * values.square()), b, CG(rtol=1e-13), x0=x)
+        expected = torch.linalg.solve(A.with_values(scale * values.square()).toarray(), b)
+        torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), values) for y in (x, expected)))

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from support import capped
 from systems import SOLVERS, poisson
 
 import sparsecore as sc
-from sparsecore.linalg import CG, LU, BiCGStab, Triangular, factorize, solve
+from sparsecore.linalg import CG, LU, BiCGStab, Triangular, _superlu, factorize, solve
 
 matrix = sc.CsrTensor.from_dense
 
@@ -53,7 +54,7 @@ def test_operands_that_are_not_finite_are_named(kind, bad):
         (matrix([[0.0, 1], [-1, 0]]), BiCGStab(), "broke down.*Try LU"),
         (sc.eye(2), BiCGStab(preconditioner=lambda r: r * np.nan), "broke down"),
         (sc.CsrTensor.from_scipy(poisson(9)), BiCGStab(maxiter=2), "no convergence in 2 steps.*Raise maxiter"),
-        (sc.diag([1e-320, 1.0]), LU(), "not finite"),
+        (sc.diag([1e-320, 1.0]), LU(), "too large for float64"),
     ],
 )
 def test_a_failure_names_its_cause(A, solver, message):
@@ -71,7 +72,7 @@ def test_an_ill_conditioned_matrix_names_a_tolerance_that_works():
     line = poisson(2000, 1)
     A, b = sc.CsrTensor.from_scipy(line @ line), np.ones(2000)
     with pytest.raises(sc.SolveError, match="Rounding allows no less") as raised:
-        solve(A, b)
+        solve(A, b, LU(rtol=1e-8))
     rtol = float(str(raised.value).rpartition("rtol=")[2].rstrip("."))
     assert 1e-8 < np.linalg.norm(b - A @ solve(A, b, LU(rtol=rtol))) / np.linalg.norm(b) <= rtol
 
@@ -133,6 +134,14 @@ def test_a_direct_solver_on_another_device_names_those_that_work_there(solver):
         (lambda: solve(sc.eye(2), np.ones(2), CG), sc.OptionError, "the class CG, not called"),
         (lambda: solve(sc.eye(2), np.ones(2), "cg"), sc.OptionError, "solver must be"),
         (lambda: solve(sc.eye(2), np.broadcast_to(1.0, (2**40, 2, 8))), sc.SizeError, "a result of shape"),
+        (lambda: solve(sc.eye(2), np.ones(2), rtol=1e-3), sc.OptionError, r"Write solve\(A, b, CG\(rtol="),
+        (lambda: factorize(sc.eye(2), symmetric=True), sc.OptionError, r"LU\(symmetric="),
+        (lambda: solve(sc.eye(2), np.ones(2), rtoll=1), TypeError, "unexpected keyword argument 'rtoll'"),
+        (lambda: solve(sc.eye(2), np.ones(2), CG(), np.ones(3)), sc.ShapeError, r"x0 must have .* \(2,\)"),
+        (lambda: solve(sc.eye(2), np.ones(2), CG(), 1j * np.ones(2)), sc.DTypeError, "x0 is complex128"),
+        (lambda: solve(sc.eye(2), np.ones(2), CG(), np.full(2, np.nan)), sc.SolveError, "x0 holds NaN"),
+        (lambda: factorize(sc.eye(2)).solve(np.ones(2), transpose="T"), sc.OptionError, "transpose must be"),
+        (lambda: LU(check=False, rtol=1e-3), sc.OptionError, "rtol has no meaning"),
         (lambda: CG(rtol=-1), sc.OptionError, "rtol must be"),
         (lambda: LU(rtol=float("nan")), sc.OptionError, "rtol must be"),
         (lambda: BiCGStab(maxiter=2.5), sc.DTypeError, "maxiter must be an integer"),
@@ -171,3 +180,38 @@ def test_an_outside_solver_that_fails_raises_a_solve_error():
 
     with pytest.raises(sc.SolveError, match="the solver failed: Singular matrix"):
         solve(matrix([[1.0, 1], [1, 1]]), np.ones(2), Dense())
+
+
+def test_factors_that_do_not_fit_are_a_size_error():
+    script = """
+    import scipy.sparse as sp, scipy.sparse.linalg
+    line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(40, 40))
+    A = T.from_scipy(sp.kronsum(sp.kronsum(line, line), line), backend="scipy")
+    sc.linalg.solve(A[:2000, :2000], np.ones(2000))
+    used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1])
+    resource.setrlimit(resource.RLIMIT_DATA, (used + (60 << 20),) * 2)
+    try:
+        sc.linalg.solve(A, np.ones(64000))
+    except sc.SizeError as error:
+        print(error)
+    """
+    assert "SuperLU ran out of memory" in capped(script)
+
+
+@pytest.mark.parametrize("failure", [RuntimeError("SUPERLU_MALLOC fails for buf in intCalloc()"), SystemError()])
+def test_superlus_other_words_for_a_lack_of_memory_are_a_size_error(failure, monkeypatch):
+    def splu(*args, **options):
+        raise failure
+
+    monkeypatch.setattr("scipy.sparse.linalg.splu", splu)
+    with pytest.raises(sc.SizeError, match="out of memory"):
+        solve(sc.eye(2), np.ones(2))
+
+
+@pytest.mark.parametrize("solver", [LU(), Triangular()])
+def test_superlus_limit_is_named(solver, monkeypatch):
+    assert 30 * _superlu.MOST_ENTRIES < 2**31 <= 30 * (_superlu.MOST_ENTRIES + 1)
+    monkeypatch.setattr(_superlu, "MOST_ENTRIES", 1000)
+    assert solve(sc.eye(1000), np.ones(1000), solver).all()
+    with pytest.raises(sc.SizeError, match=r"SuperLU takes at most 1,000 entries.*A has 1,001"):
+        solve(sc.eye(1001), np.ones(1001), solver)

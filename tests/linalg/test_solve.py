@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse.linalg
+from support import run_python
 from systems import SOLVERS, dense_matrix, draw, poisson, residuals, untidy
 
 import sparsecore as sc
@@ -221,3 +222,82 @@ def test_singular_graphs_are_refused(data, name):
     assert scipy.sparse.csgraph.structural_rank(A.to_scipy()) < A.shape[0]
     with pytest.raises(sc.SolveError, match="singular"):
         solve(A, np.ones(A.shape[0]))
+
+
+# Guesses, transposes and unchecked factors
+
+
+@pytest.mark.parametrize("method", [CG, BiCGStab])
+@pytest.mark.parametrize("side", [35, 50])
+def test_an_iteration_starts_from_x0(method, side):
+    matrix, b = poisson(side), np.ones(side**2)
+    A, exact = sc.CsrTensor.from_scipy(matrix), scipy.sparse.linalg.spsolve(matrix, b)
+    np.testing.assert_array_equal(solve(A, b, method(maxiter=0), x0=exact), exact)
+    guess = exact + 1e-7 * np.random.default_rng(0).random(side**2)
+    kept = guess.copy()
+    assert residuals(matrix, factorize(A, method(maxiter=25)).solve(b, guess), b) <= 1e-8
+    np.testing.assert_array_equal(guess, kept)
+    with pytest.raises(sc.SolveError, match="no convergence"):
+        solve(A, b, method(maxiter=25))
+
+
+@each_solver
+@pytest.mark.parametrize("backend", ["numpy", "torch", "example"])
+def test_a_bad_guess_does_no_harm(kind, backend):
+    dense, ops = dense_matrix(kind, 6, "float64"), sc.get_backend(backend)
+    stack, b = np.stack([dense, 2 * dense]), np.arange(6.0)[:, None] * [1, 0, 1e-200, 1]
+    x0 = np.random.default_rng(0).random((2, 6, 4)) * [1e6, 1, 1e200, 0]
+    x = solve(
+        sc.CsrTensor.from_dense(stack, backend=ops), ops.from_host(b, None), SOLVERS[kind], ops.from_host(x0, None)
+    )
+    assert not ops.to_host(x)[..., 1].any()
+    np.testing.assert_allclose(
+        ops.to_host(x) / [1, 1, 1e-200, 1], np.linalg.solve(stack, b / [1, 1, 1e-200, 1]), atol=1e-11
+    )
+
+
+@each_solver
+def test_the_transposed_solve_does_not_conjugate(kind):
+    dense, b = dense_matrix(kind, 7, "complex128"), draw(np.random.default_rng(1), (7, 2), "complex128")
+    x = factorize(untidy(dense), SOLVERS[kind]).solve(b, transpose=True)
+    np.testing.assert_allclose(x, np.linalg.solve(dense.T, b), atol=1e-12)
+    assert x.flags.c_contiguous
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_unchecked_factors_serve_inverse_iteration(dtype):
+    mode = np.sin(np.pi * np.arange(1, 51) / 51)
+    A = sc.CsrTensor.from_scipy(poisson(50, 1)) - (2 - 2 * np.cos(np.pi / 51)) * sc.eye(50)
+    with pytest.raises(sc.SolveError, match="singular"):
+        factorize(A.astype(dtype))
+    x = solve(A.astype(dtype), np.ones(50, dtype), LU(check=False))
+    assert x.dtype == dtype
+    np.testing.assert_allclose(x / x[25], mode / mode[25], atol=1e-4)
+
+
+def test_a_loose_tolerance_is_no_error():
+    A, b = sc.diag([2.0, 4.0]), np.ones(2)
+    assert solve(A, b, LU(rtol=1)).tolist() == solve(A, b, Triangular(rtol=1e9)).tolist() == [0.5, 0.25]
+    assert not solve(A, b, CG(atol=10)).any()
+
+
+# Memory
+
+
+def test_factors_are_freed_on_another_thread_and_outlive_their_own():
+    script = """
+        import os, resource, numpy as np, scipy.sparse as sp, sparsecore as sc
+        from concurrent.futures import ThreadPoolExecutor
+
+        line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(60, 60))
+        A, peaks = sc.CsrTensor.from_scipy(sp.kronsum(line, line), backend="scipy"), []
+        with ThreadPoolExecutor(1) as pool:
+            for _ in range(60):
+                factors = pool.submit(sc.linalg.factorize, A).result()
+                peaks.append(int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize())
+        print((peaks[-1] - peaks[9]) >> 20, np.allclose(A @ factors.solve(np.ones(3600)), 1))
+    """
+    megabytes, is_right = run_python(script).split()
+    # Leaked, the 50 sets of factors take 90 MB.
+    assert int(megabytes) < 20
+    assert is_right == "True"

@@ -37,12 +37,14 @@ class OptionalOps(ArrayApiOps[A]):
         self, handle: CsrHandle, values: A, rhs: A, weights: A | None, bounds: A, limit: int, /
     ) -> Any:
         self._validator.csr_conjugate_gradient(handle, values, rhs, weights, bounds, limit)
-        if not self._is_ours("csr_matmul"):
-            return NotImplemented
         kernels = handle.kernels
+        if not self._is_ours("csr_matmul") or kernels.prefers_generic(handle.pattern, 1):
+            return NotImplemented
+        if (kernel := kernels.optional("conjugate_gradient")) is None:
+            return NotImplemented
         views = [None if array is None else kernels.view(array) for array in (values, rhs, weights, bounds)]
-        run = kernels.conjugate_gradient(handle.pattern, *views, limit)
-        return NotImplemented if run is None else (kernels.leave(run[0], rhs), *run[1:])
+        x, *outcome = kernel(handle.pattern, *views, limit)
+        return kernels.leave(x, rhs), *outcome
 
     def csr_batched(self, method: str, /, *args: Any) -> Any:
         like = next(arg for arg in args if hasattr(arg, "dtype"))

@@ -98,6 +98,9 @@ class JaxBackend(CpuOps[jax.Array]):
         with jax.ensure_compile_time_eval():
             return host.on_host(work, *args)
 
+    def stop_gradient(self, array: Any, /) -> Any:
+        return jax.lax.stop_gradient(array) if isinstance(array, jax.core.Tracer) else array
+
     def vjp(self, function: Callable[..., Any], primals: tuple[Any, ...], cotangent: Any, /) -> tuple[Any, ...]:
         return tuple(jax.vjp(function, *primals)[1](cotangent))
 

@@ -219,9 +219,6 @@ class TieredKernels(ScipyKernels):
             return compiled_kernels()._matmul(pattern, rhs, values)
         return super()._matmul(pattern, rhs, values)
 
-    def conjugate_gradient(self, pattern: Pattern, *arguments: Any) -> tuple[Array, int, bool] | None:
-        return compiled_kernels().conjugate_gradient(pattern, *arguments) if _is_large(pattern.nnz) else None
-
     def _transpose_matmul(self, pattern: Pattern, values: Array, rhs: Array) -> Array:
         if rhs.shape[1] == 1 and _is_large(pattern.nnz):
             return compiled_kernels()._transpose_matmul(pattern, values, rhs)

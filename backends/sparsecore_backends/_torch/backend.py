@@ -120,6 +120,9 @@ class TorchBackend(CudaOps[Tensor], CpuOps[Tensor]):
     def eagerly(self, work: Callable[..., T], /, *args: Any) -> T:
         return routes.eagerly(work, *args)
 
+    def stop_gradient(self, array: Tensor, /) -> Tensor:
+        return array.detach()
+
     def vjp(
         self, function: Callable[..., Tensor], primals: tuple[Tensor, ...], cotangent: Tensor, /
     ) -> tuple[Tensor, ...]:

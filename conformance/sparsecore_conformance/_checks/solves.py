@@ -50,6 +50,6 @@ def fused_iteration(ops: Any, xp: Namespace, oracle: bool, S: Tensor, Y: Array) 
         return (sc.linalg.solve(A, Y, sc.linalg.CG(rtol)),) * 2
     bounds = xp.multiply(xp.max(xp.abs(Y), axis=0), rtol)
     return tuple(
-        served(ops.csr_conjugate_gradient, A.handle, A.values, Y, weights, bounds, 100)[0]
-        for weights in (None, xp.divide(1.0, xp.abs(A.diagonal())))
+        served(ops.csr_conjugate_gradient, A.handle, A.values, Y, weights, given, 100)[0]
+        for weights, given in ((None, bounds), (xp.divide(1.0, xp.abs(A.diagonal())), xp.broadcast_to(bounds, Y.shape)))
     )

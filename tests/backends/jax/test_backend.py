@@ -254,3 +254,19 @@ def test_a_backend_of_the_same_name_from_before_this_one_still_wins():
         print(type(sc.get_backend("jax")).__name__)
     """
     assert run_python(script) == "Theirs"
+
+
+def test_memory_is_flat_over_jitted_solves():
+    script = """
+        import resource, jax, jax.numpy as jnp, scipy.sparse as sp, sparsecore as sc
+
+        line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(60, 60))
+        A, sizes = sc.CsrTensor.from_scipy(sp.kronsum(line, line), backend="jax"), []
+        step = jax.jit(jax.grad(lambda scale: sc.linalg.solve(scale * A, jnp.ones(3600)).sum()))
+        for at in range(220):
+            step(1.0 + at).block_until_ready()
+            sizes.append(int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize())
+        print((sizes[-1] - sizes[19]) >> 20)
+    """
+    # Leaked, the 200 sets of factors take 300 MB.
+    assert int(run_python(script)) < 40

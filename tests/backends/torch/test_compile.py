@@ -165,6 +165,7 @@ OUTSIDE = sc.linalg.BiCGStab(rtol=1e-12)
     [
         lambda A, b: sc.linalg.solve(A, b),
         lambda A, b: sc.linalg.solve(A, b, sc.linalg.CG(rtol=1e-12)),
+        lambda A, b: sc.linalg.solve(A, b, sc.linalg.CG(rtol=1e-12), x0=b),
         lambda A, b: sc.linalg.solve(A, b, OUTSIDE),
         lambda A, b: sc.linalg.factorize(A, sc.linalg.LU(symmetric=True)).solve(b),
     ],

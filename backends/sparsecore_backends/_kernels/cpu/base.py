@@ -20,13 +20,13 @@ from .runtime.machine import CONVERTS_FLOAT16, VECTOR_BYTES
 from .runtime.parts import Buffer
 
 A = TypeVar("A")
-F = TypeVar("F", bound=Callable[..., Buffer])
+F = TypeVar("F", bound=Callable[..., Any])
 
 CACHE_LINE = 64
 FEW_ENTRIES = 1 << 12
 """Below this, NumPy moves values as fast as a kernel, and needs no compiling."""
 
-OPTIONAL_KERNELS: dict[str, Callable[..., Buffer]] = {}
+OPTIONAL_KERNELS: dict[str, Callable[..., Any]] = {}
 
 
 def optional_kernel(function: F) -> F:

@@ -14,7 +14,6 @@ from sparsecore.toolkit import Shape
 from ..pattern import Matrix, Pattern, Product, Summand
 from . import addition, cells, coordinates, dense_products, lines, movement, sampled_spgemm, spgemm, subsets, sums
 from .base import FEW_ENTRIES, CpuBase
-from .conjugate_gradient import conjugate_gradient
 from .runtime.parts import Buffer
 
 # An optional kernel offers itself when its module is imported.
@@ -68,9 +67,6 @@ class CpuKernels(CpuBase):
 
     def product(self, pattern: Pattern, dtype: np.dtype[Any], width: tuple[int, ...]) -> Product:
         return dense_products.product(self, pattern, dtype, width)
-
-    def conjugate_gradient(self, pattern: Pattern, *arguments: Any) -> tuple[Buffer, int, bool]:
-        return conjugate_gradient(self, pattern, *arguments)
 
     def _matmul(self, pattern: Pattern, rhs: Buffer, values: Buffer) -> Buffer:
         return dense_products.matmul(self, pattern, rhs, values)

@@ -81,10 +81,6 @@ class Kernels(PatternKernels):
     def scale_lines(self, pattern: Pattern, values: Array, vector: Array, axis: int) -> Array | None:
         return None
 
-    def conjugate_gradient(self, pattern: Pattern, *arguments: Array) -> tuple[Array, int, bool] | None:
-        """The kernel of `Krylov`, or None likewise."""
-        return None
-
     # Sums
 
     def add_prepare(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array]:
