@@ -17,7 +17,7 @@ SECTIONS = {
     "Start": ["docs/tutorial", "docs/tensors", "docs/examples"],
     "Guides": ["docs/from-scipy", "docs/torch", "docs/pyg", "docs/jax", "docs/gpu", "docs/writing-a-backend"],
     "Topics": [f"docs/{name}" for name in ("solving", "attention", "structured", "distributed", "files", "backends")],
-    "Reference": ["docs/api", "conformance/SPEC", "docs/support", "docs/performance"],
+    "Reference": ["docs/api", "conformance/SPEC", "docs/support", "docs/performance", "CHANGELOG"],
     "Inside": ["docs/architecture", "docs/development"],
 }
 PROGRAMS = ["examples/*.py", "backends/example/sparsecore_example.py", "tests/helpers/bare_backend.py"]
@@ -25,7 +25,7 @@ PROGRAMS = ["examples/*.py", "backends/example/sparsecore_example.py", "tests/he
 project, release = "sparsecore", sparsecore.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 root_doc = "README"
-include_patterns = ["README.md", "conformance/SPEC.md", "docs/*.md", "docs/api/*.rst", *PROGRAMS]
+include_patterns = ["README.md", "CHANGELOG.md", "conformance/SPEC.md", "docs/*.md", "docs/api/*.rst", *PROGRAMS]
 exclude_patterns = [".*", "build", "site"]
 source_suffix = {".md": "markdown", ".py": "markdown", ".rst": "restructuredtext"}
 myst_heading_anchors = 3

@@ -44,7 +44,7 @@ class OptionError(SparseError, ValueError):
 
 
 class SolveError(SparseError, LinAlgError):
-    """A linear system that was not solved to its tolerance.
+    """A linear system that could not be solved accurately.
 
     Attributes
     ----------

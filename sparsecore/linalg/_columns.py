@@ -69,7 +69,8 @@ class OneColumn:
         self.multiply = partial(matmul, "solve", *operator, transpose=False)
         self.zeros, self._weights = np.zeros_like(rhs), 1 / bounds
         is_complex = rhs.dtype.kind == "c"
-        self.dot: Any = _long_dot if len(rhs) > _LONGEST_BLAS_DOT else np.vdot if is_complex else np.ndarray.dot
+        by_blas = np.vdot if is_complex else np.ndarray.dot
+        self.dot: Any = by_blas if len(rhs) <= _LONGEST_BLAS_DOT else partial(dots, operator.context)
         self.real_dot = (lambda x, y: self.dot(x, y).real) if is_complex else self.dot
         square = self._square(rhs)
         self._running, self._ceiling = square > 1, square / operator.precision**2
@@ -96,10 +97,6 @@ class OneColumn:
 
     def run(self, x: Array) -> Run:
         return Run(x, self._steps, self._broken)
-
-
-def _long_dot(x: Array, y: Array) -> Any:
-    return np.einsum("i,i", x.conj(), y)
 
 
 Columns = AllColumns | OneColumn

@@ -62,8 +62,8 @@ def _equilibrated(magnitudes: Operator) -> tuple[Array, Array]:
 
     for _ in range(_MOST_SWEEPS):
         rows = 1 / divisors(magnitudes(columns))
-        sums = divisors(magnitudes(rows, transpose=True) * columns)
-        if xp.all((sums > 0.5) & (sums < 2)):
+        sums = magnitudes(rows, transpose=True) * columns
+        if xp.all((sums < 2) & ((sums > 0.5) | (sums == 0))):
             break
-        columns = in_range(context, columns / sums)
+        columns = in_range(context, columns / divisors(sums))
     return power_of_two_near(context, rows), ones if columns is ones else power_of_two_near(context, columns)

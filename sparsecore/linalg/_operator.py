@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +54,8 @@ def by_rows(x: Array) -> Array:
 
 def dots(context: Context, x: Array, y: Array) -> Array:
     """Return the inner product of each pair of columns. `vecdot` would be a matmul, which autocast rounds."""
-    xp = context.xp
-    return xp.sum((xp.conj(x) if context.is_complex(x) else x) * y, axis=0)
+    x = context.xp.conj(x) if context.is_complex(x) else x
+    return np.einsum("i...,i...->...", x, y) if type(x) is np.ndarray else context.xp.sum(x * y, axis=0)
 
 
 def real_dots(context: Context, x: Array, y: Array) -> Array:
@@ -69,6 +70,10 @@ def largest(context: Context, x: Array) -> Array:
 
 def norms(context: Context, x: Array) -> Array:
     """Return the norm of each column, whatever the range of its squares."""
+    if context.reads_freely(x):
+        squares, kind = real_dots(context, x, x), DTYPES[context.names[x.dtype]]
+        if context.xp.all((squares > kind.tiny / kind.epsilon**2) & (squares < math.inf)):
+            return context.xp.sqrt(squares)
     sizes = context.xp.abs(x)
     scales = in_range(context, context.xp.max(sizes, axis=0))
     sizes = sizes / scales
@@ -78,7 +83,8 @@ def norms(context: Context, x: Array) -> Array:
 def in_range(context: Context, sizes: Array) -> Array:
     """Return the nearest numbers that are normal, and whose reciprocals are too."""
     xp, tiny = context.xp, DTYPES[context.names[sizes.dtype]].tiny
-    return xp.minimum(xp.maximum(sizes, xp.full_like(sizes, tiny)), xp.full_like(sizes, 1 / tiny))
+    least = xp.full((), tiny, dtype=sizes.dtype, device=sizes.device)
+    return xp.minimum(xp.maximum(sizes, least), 1 / least)
 
 
 def power_of_two_near(context: Context, sizes: Array) -> Array:

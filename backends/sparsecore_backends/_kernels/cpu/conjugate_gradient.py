@@ -14,7 +14,7 @@ from ..pattern import Pattern
 from . import dense_products
 from .base import CpuBase, optional_kernel
 from .runtime import simd
-from .runtime.launch import kernel
+from .runtime.launch import Kernel, kernel
 from .runtime.lowering import helper
 from .runtime.parts import Buffer, even_share, unsigned
 
@@ -39,45 +39,46 @@ def block_dots(part: int, parts: int, left: Buffer, right: Buffer, totals: Buffe
         totals[block] = simd.total(sums)
 
 
-@kernel(outputs=2)
+@kernel(outputs=1)
+def block_squares(part: int, parts: int, factors: Buffer, vector: Buffer, totals: Buffer) -> None:
+    first, last = even_share(len(totals), part, parts)
+    for block in range(first, last):
+        start, stop = _block_span(block, len(vector))
+        sums = simd.zeros(vector, _LANES)
+        for at in range(start, stop, unsigned(_LANES)):
+            scaled = simd.multiply(simd.load_flat(factors, at, _LANES), simd.load_flat(vector, at, _LANES))
+            sums = simd.multiply_add(scaled, scaled, sums)
+        totals[block] = simd.total(sums)
+
+
+@kernel(outputs=3)
 def update_residual(
-    part: int,
-    parts: int,
-    alpha: float,
-    image: Buffer,
-    weights: Buffer,
-    stakes: Buffer,
-    residual: Buffer,
-    totals: Buffer,
+    part: int, parts: int, alpha: float, weights: Buffer, image: Buffer, residual: Buffer, totals: Buffer
 ) -> None:
-    """Subtract `alpha * image`. The rows of `totals` get each block's `(stakes * r) ** 2` and `weights * r ** 2`."""
-    first, last = even_share(totals.shape[1], part, parts)
+    """Subtract `alpha * image`. Leave the preconditioned residual in `image`, and each block's `rho` in `totals`."""
+    first, last = even_share(len(totals), part, parts)
     factor = simd.full(residual, -alpha, _LANES)
     for block in range(first, last):
         start, stop = _block_span(block, len(residual))
-        squares = rho = simd.zeros(residual, _LANES)
+        rho = simd.zeros(residual, _LANES)
         for at in range(start, stop, unsigned(_LANES)):
             r = simd.multiply_add(factor, simd.load_flat(image, at, _LANES), simd.load_flat(residual, at, _LANES))
+            z = simd.multiply(simd.load_flat(weights, at, _LANES), r)
             simd.store_flat(residual, at, r)
-            judged = simd.multiply(simd.load_flat(stakes, at, _LANES), r)
-            squares = simd.multiply_add(judged, judged, squares)
-            rho = simd.multiply_add(simd.multiply(simd.load_flat(weights, at, _LANES), r), r, rho)
-        totals[0, block] = simd.total(squares)
-        totals[1, block] = simd.total(rho)
+            simd.store_flat(image, at, z)
+            rho = simd.multiply_add(z, r, rho)
+        totals[block] = simd.total(rho)
 
 
 @kernel(outputs=2)
-def advance(
-    part: int, parts: int, alpha: float, beta: float, weights: Buffer, residual: Buffer, x: Buffer, way: Buffer
-) -> None:
-    """Move `x` along the direction `way`, and turn that."""
+def advance(part: int, parts: int, alpha: float, beta: float, z: Buffer, x: Buffer, way: Buffer) -> None:
+    """Move `x` along the direction `way`, and turn that towards `z`."""
     first, last = even_share(len(x) // _LANES, part, parts)
     length, turn = simd.full(x, alpha, _LANES), simd.full(x, beta, _LANES)
     for at in range(first * unsigned(_LANES), last * unsigned(_LANES), unsigned(_LANES)):
         old = simd.load_flat(way, at, _LANES)
         simd.store_flat(x, at, simd.multiply_add(length, old, simd.load_flat(x, at, _LANES)))
-        z = simd.multiply(simd.load_flat(weights, at, _LANES), simd.load_flat(residual, at, _LANES))
-        simd.store_flat(way, at, simd.multiply_add(turn, old, z))
+        simd.store_flat(way, at, simd.multiply_add(turn, old, simd.load_flat(z, at, _LANES)))
 
 
 class _Iteration:
@@ -91,40 +92,42 @@ class _Iteration:
         vectors = np.zeros((6, self._length), values.real.dtype)
         self._x, self._residual, self._way, self._image, self._weights, self._stakes = vectors
         self._set_factors(self._weights, np.ones(1) if weights is None else weights)
-        self._totals = np.empty((2, -(-self._length // _BLOCK)))
+        self._totals = np.empty(-(-self._length // _BLOCK))
 
     def _set_factors(self, vector: Buffer, factors: Buffer) -> None:
-        vector[: self._rows * self._parts].reshape(self._rows, self._parts)[...] = factors[:, None]
+        for part in range(self._parts):
+            vector[part : self._rows * self._parts : self._parts] = factors
 
     def _unpadded(self, vector: Buffer) -> Buffer:
         return vector.view(self._values.dtype)[: self._rows]
 
-    def _dot(self, left: Buffer, right: Buffer) -> float:
-        self._team.run(block_dots, self._length, left, right, self._totals[0])
-        return float(self._totals[0].sum())
+    def _total(self, blocks: Kernel, *arguments: Any) -> float:
+        self._team.run(blocks, 2 * self._length, *arguments, self._totals)
+        return float(self._totals.sum())
 
     def solve(self, rhs: Buffer, bounds: Buffer, limit: int, out: Buffer) -> tuple[int, bool]:
         """Return the number of steps, and whether the iteration broke down."""
         x, residual, way, image, weights = self._x, self._residual, self._way, self._image, self._weights
-        run, work, operands = self._team.run, 2 * self._length, (self._unpadded(way), self._unpadded(image))
+        operands, kind = (self._unpadded(way), self._unpadded(image)), np.finfo(x.dtype)
         x[:] = residual[:] = 0
         self._unpadded(residual)[:] = rhs
-        self._set_factors(self._stakes, 1 / np.maximum(bounds, np.finfo(x.dtype).tiny))
-        np.multiply(self._stakes, residual, out=way)
-        square = self._dot(way, way)
+        self._set_factors(self._stakes, 1 / np.maximum(bounds, kind.tiny))
         np.multiply(weights, residual, out=way)
-        rho, ceiling = self._dot(residual, way), square / float(np.finfo(x.dtype).eps) ** 2
-        steps, broke_down = 0, False
-        while steps < limit and 1 < square < ceiling:
+        rho = self._total(block_dots, residual, way)
+        # While `rho` is above the floor, the residual cannot be within its bounds, and no pass is needed to tell.
+        floor = float(np.max(np.abs(weights[: len(rhs) * self._parts : self._parts]) * bounds * bounds, initial=0))
+        steps, broke_down, ceiling = 0, False, abs(rho) / float(kind.eps) ** 2
+        while steps < limit and rho <= ceiling:
+            if rho <= floor and self._total(block_squares, self._stakes, residual) <= 1:
+                break
             steps += 1
             self._multiply(self._values, *operands)
-            curvature = self._dot(way, image)
+            curvature = self._total(block_dots, way, image)
             if broke_down := not (curvature > 0 and rho > 0):
                 break
             alpha, previous_rho = rho / curvature, rho
-            run(update_residual, work, alpha, image, weights, self._stakes, residual, self._totals)
-            square, rho = self._totals.sum(axis=1).tolist()
-            run(advance, work, alpha, rho / previous_rho, weights, residual, x, way)
+            rho = self._total(update_residual, alpha, weights, image, residual)
+            self._team.run(advance, 2 * self._length, alpha, rho / previous_rho, image, x, way)
         out[:] = self._unpadded(x)
         return steps, broke_down
 
