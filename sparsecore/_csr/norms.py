@@ -73,9 +73,8 @@ def _p_norms(a: Structure, values: Array, p: float, axes: Axes) -> Array:
     tiny = xp.full_like(sizes, DTYPES[context.names[sizes.dtype]].tiny)
     scales = xp.where(xp.isfinite(sizes), xp.maximum(sizes, tiny), xp.ones_like(sizes))
     by_entry = context.call(spread, scales, a, -1 - axes.matrix[0]) if len(axes.matrix) == 1 else scales
-    scales = xp.squeeze(scales, axis=(*axes.leading, -1) if len(axes.matrix) == 2 else axes.leading)
     roots = _power(a, _sums_of_powers(a, values / by_entry, p, axes), 1 / p)
-    return roots * (scales if axes.matrix else context.call(scatter_add, scales, a))
+    return roots * xp.reshape(scales if axes.matrix else context.call(scatter_add, scales, a), roots.shape)
 
 
 def _of_vectors(a: Structure, values: Array, order: object, axes: Axes) -> Array:

@@ -96,7 +96,7 @@ class Attempt:
         """
         xp, equations = self._xp, self.equations
         roots = equations.root_of_rows
-        scales = roots * xp.maximum(roots, xp.exp(xp.mean(xp.log(roots), axis=0)))
+        scales = roots * xp.maximum(roots, xp.exp(xp.sum(xp.log(roots), axis=0) / roots.shape[0]))
         return in_range(self._context, xp.maximum(scales / self._scaled_size, 1 / self._plain_size))
 
     def size_of(self, residual: Array) -> Array:
