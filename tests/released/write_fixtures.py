@@ -1,6 +1,6 @@
 """Store one of everything that users can store, for later versions to open: `write_fixtures.py FOLDER`.
 
-Run it on a release that changes a format, into a new folder. Never rewrite an existing folder.
+Run it on each release, into a folder named for its commit; `format_1` is that of 1e0f113. Never rewrite a folder.
 """
 
 import pickle
@@ -11,7 +11,7 @@ import torch
 
 import sparsecore as sc
 import sparsecore_backends
-from sparsecore.nn import CsrParameter
+from sparsecore.nn import CsrParameter, SparseLinear
 
 # Unsorted, with a duplicate, a stored zero and an empty row.
 INDPTR, INDICES, VALUES, SHAPE = [0, 3, 3, 5], [2, 0, 2, 1, 3], [1.0, 2.0, 3.0, 0.0, 0.5], (3, 4)
@@ -39,6 +39,9 @@ def pickled_objects():
         "backends": [sc.get_backend(name) for name in ("numpy", "scipy", "reference", "torch")],
         "error": sc.ShapeError("a message"),
         "option_error": option_error(),
+        "tensor_jax": matrix(backend="jax"),
+        "comparison": matrix() > 1,
+        "solvers": [sc.linalg.LU(True, rtol=1e-6), sc.linalg.Triangular(False), sc.linalg.CG(1e-9, maxiter=7)],
         "functions": [sc.eye, sc.load, sc.einsum, sc.CsrTensor.from_coo],
         "classes": [sc.CsrData, sc.Assembler, sc.MemorySpace, sparsecore_backends.NumpyBackend],
     }
@@ -51,6 +54,15 @@ def option_error():
         return error
 
 
+class Solving(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.matrix = CsrParameter(sc.CsrTensor.from_dense(torch.tensor([[2.0, 1.0], [0.0, 4.0]])))
+
+    def forward(self, b):
+        return sc.linalg.solve(self.matrix(), b)
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     for name, thing in pickled_objects().items():
@@ -59,6 +71,14 @@ def main(folder):
     torch.save(model.state_dict(), folder / "state_dict.pt")
     torch.save(model, folder / "model.pt")
     torch.save(matrix(backend="torch"), folder / "tensor.pt")
+    layer = SparseLinear(matrix(backend="torch"), torch.tensor([1.0, 2.0, 3.0]))
+    torch.save(layer.state_dict(), folder / "linear_state_dict.pt")
+    torch.save(layer, folder / "linear.pt")
+    graph = torch.export.export(Solving(), (torch.ones(2),))
+    for node in graph.graph.nodes:
+        # It holds the paths of the machine.
+        node.meta.pop("stack_trace", None)
+    torch.export.save(graph, folder / "solve.pt2")
     for ending in ("npz", "mtx", "mtx.gz", "mtx.bz2"):
         sc.save(folder / f"matrix.{ending}", matrix())
 
