@@ -9,7 +9,7 @@ import numpy as np
 
 from .._contract.aliases import Array
 from .._contract.data import read_only
-from .._contract.errors import DTypeError, ShapeError
+from .._contract.errors import DTypeError, FormatError, ShapeError
 from .._contract.protocol import CsrAddition
 from .._contract.shapes import broadcast
 from .._pattern.plans import has_pattern_of
@@ -69,9 +69,22 @@ def _output(left: Structure, right: Structure, plan: CsrAddition[Any, Any] | Non
                 f"{op}: the plan was made for another {side} pattern. Make one with A.add_prepare(B), "
                 "with the operands in the same order."
             )
+    if (own := _kernels_plans.get(plan)) is None:
+        own = _kernels_plans[plan] = _made_again(op, left, right, plan)
     if (output := _outputs.get(plan)) is None or output.context is not left.context:
-        output = _outputs[plan] = left.sibling(plan.output)
-    return Union(left, _kernels_plans.get(plan, plan)), output
+        output = _outputs[plan] = left.sibling(own.output)
+    return Union(left, own), output
+
+
+def _made_again(op: str, left: Structure, right: Structure, given: CsrAddition[Any, Any]) -> CsrAddition[Any, Any]:
+    """Return our own plan in place of an equal one that `prepare` did not make, and that anyone may have altered."""
+    own, to_host = _prepare(left, right), left.context.backend.to_host
+    pairs = (own.left_entries, given.left_entries), (own.right_entries, given.right_entries)
+    if not has_pattern_of(left.sibling(own.output), given.output) or not all(
+        left.context.is_own(theirs) and np.array_equal(to_host(ours), to_host(theirs)) for ours, theirs in pairs
+    ):
+        raise FormatError(f"{op}: the plan's entries are not those that add_prepare made. Make it again.")
+    return own
 
 
 def _factor(op: str, a: Structure, values: Array, factor: Any) -> tuple[Array, complex]:
@@ -91,9 +104,9 @@ def add_scaled(
     left_values: Array,
     right: Structure,
     right_values: Array,
-    alpha: Any,
-    beta: Any,
-    plan: CsrAddition[Any, Any] | None,
+    alpha: Any = 1,
+    beta: Any = 1,
+    plan: CsrAddition[Any, Any] | None = None,
 ) -> Parts:
     context = left.context
     broadcast(op, left_values.shape[:-1], right_values.shape[:-1])

@@ -84,7 +84,7 @@ class Assembler(Generic[B_co]):
         to_host = structure.context.backend.to_host
         entries = to_host(structure.context.eagerly(_slots, self._plan, False))
         rows, cols = (to_host(index)[entries] for index in coordinates(structure))
-        dtype = None if inputs.dtype is None else structure.context.names[inputs.dtype]
+        dtype = "bool" if inputs.asks_for_mask else structure.context.names.get(inputs.dtype)
         options = {
             **describe_backend(inputs.context.backend, structure.device),
             "dtype": dtype,

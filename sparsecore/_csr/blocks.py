@@ -9,7 +9,7 @@ from .._contract.aliases import Device, DType, Operation
 from .._contract.protocol import AnyBackend
 from .._pattern.structure import Parts
 from .._validate.arrays import is_array
-from . import elementwise, formats, native, transfer
+from . import elementwise, formats, masks, native, transfer
 from .inputs import Inputs
 from .tensor import CsrTensor
 
@@ -17,7 +17,10 @@ from .tensor import CsrTensor
 def as_blocks(
     op: str, items: Sequence[Any], backend: AnyBackend | str | None, device: Device, dtype: DType, operation: Operation
 ) -> tuple[Inputs, list[Parts]]:
-    """A tensor is moved or cast only where a keyword asks for it. The other items follow the first tensor."""
+    """A tensor is moved or cast only where a keyword asks for it. The other items follow the first tensor.
+
+    A block may be a mask.
+    """
     first = next((item for item in items if isinstance(item, CsrTensor)), None)
     if first is None or backend is not None:
         inputs = Inputs(op, backend, device, dtype, operation, *items)
@@ -25,7 +28,7 @@ def as_blocks(
         inputs = Inputs(op, first.backend, first.device if device is None else device, dtype, operation)
 
     def moved(tensor: CsrTensor[Any]) -> Parts:
-        parts = tensor._parts
+        parts = tensor._stored
         if backend is not None and tensor.backend != inputs.context.backend:
             parts = transfer.to_backend(*parts, backend, inputs.device)
         elif device is not None:
@@ -36,9 +39,11 @@ def as_blocks(
 
     def converted(item: Any) -> Parts:
         if tensors and isinstance(item, list | tuple):
-            item = inputs.numbers_like("a block", item, tensors[min(tensors)][1])
+            like = tensors[min(tensors)]
+            item = item if masks.is_mask(*like) else inputs.numbers_like("a block", item, like[1])
+        own = Inputs(op, inputs.context.backend, inputs.device, dtype, "none")
         sparse = not is_array(item) and native.is_scipy(item)
-        return native.from_scipy(inputs, item) if sparse else formats.from_dense(inputs, item)
+        return own.finish(native.from_scipy(own, item) if sparse else formats.from_dense(own, item))
 
     blocks = [tensors[at] if at in tensors else converted(item) for at, item in enumerate(items)]
     for block, _ in blocks:

@@ -7,10 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from .._contract.aliases import Array
-from .._contract.errors import DTypeError, UnsupportedError
+from .._contract.errors import UnsupportedError
+from .._contract.shapes import broadcast
 from .._pattern.plans import coordinates, has_pattern_of
 from .._pattern.structure import Parts, Structure
+from .._validate.operands import check_same_shape
 from .._validate.values import as_scalar
+from . import masks
+from .export import to_dense
+from .maps import on_union
 from .reordering import coalesce
 from .subsets import selected, take_where_any
 
@@ -22,6 +27,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_ON_UNION = {"<": "less", ">": "greater"}
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
@@ -54,8 +60,32 @@ def as_number(other: Any) -> complex | None:
     return as_scalar(other.item() if getattr(other, "shape", None) == () and hasattr(other, "item") else other)
 
 
-def order_refusal(symbol: str) -> DTypeError:
-    return DTypeError(f"A {symbol} x takes a number. To compare two sparse matrices, use (A - B) {symbol} 0.")
+def with_matrix(left: Structure, left_values: Array, right: Structure, right_values: Array, symbol: str) -> Parts:
+    """Compare cell by cell."""
+    if symbol not in _ON_UNION:
+        raise UnsupportedError(
+            f"A {symbol} B holds wherever both are absent, so the result would be dense. Use A {_OPPOSITES[symbol]} B."
+        )
+    return _mask_of(*on_union(_ON_UNION[symbol], left, left_values, right, right_values))
+
+
+def with_dense(a: Structure, values: Array, symbol: str, other: Any) -> Array:
+    """Compare with a dense matrix, which gives a dense one."""
+    op, context = f"A {symbol} x", a.context
+    other = context.operand(op, "x", other, a.device)
+    check_same_shape(op, a.shape, other.shape, "x", " To broadcast it, compare A.toarray().")
+    broadcast(op, values.shape[:-1], other.shape[:-2])
+    if symbol not in ("==", "!="):
+        context.require_real(op, values)
+        context.require_real(op, other)
+    if other.dtype == context.boolean:
+        other = context.xp.astype(other, values.dtype)
+    return _OPERATORS[symbol](to_dense(a, values, op), other)
+
+
+def is_matrix_like(other: object) -> bool:
+    """Tell whether someone could take this for a matrix. To anything else, a tensor is simply not equal."""
+    return hasattr(other, "shape") or isinstance(other, list | tuple)
 
 
 def with_number(a: Structure, values: Array, symbol: str, number: complex) -> Parts:
@@ -70,11 +100,17 @@ def with_number(a: Structure, values: Array, symbol: str, number: complex) -> Pa
             f"Use A {_OPPOSITES[symbol]} {number}, or compare A.values."
         )
     a, values = coalesce(a, values)
-    holds = _marks(a, compare, xp.astype(values, empty.dtype, copy=False), number)
+    return _mask_of(a, _marks(a, compare, xp.astype(values, empty.dtype, copy=False), number))
+
+
+def _mask_of(a: Structure, holds: Array) -> Parts:
+    """Return the mask that stores the entries where a condition holds; in a batch, for any matrix."""
+    context, xp = a.context, a.context.xp
     if holds.ndim > 1:
-        return selected(take_where_any, a, xp.astype(holds, values.dtype), holds)
+        result, ones = selected(take_where_any, a, xp.astype(holds, xp.float32), holds)
+        return result, masks.as_booleans(context, ones)
     result = context.eagerly(_where, a, holds)
-    return result, xp.ones(result.nnz, dtype=values.dtype, device=a.device)
+    return result, xp.ones(result.nnz, dtype=xp.bool, device=a.device)
 
 
 def _marks(a: Structure, compare: Callable[[Any, Any], Any], values: Array, number: complex = 0) -> Array:

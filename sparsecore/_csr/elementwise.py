@@ -15,6 +15,8 @@ from .._primitives.movement import take_entries
 from .._validate.operands import check_same_shape
 from .._validate.options import check_choice
 from .._validate.values import as_scalar, cast_values
+from . import masks
+from .reordering import without_duplicates
 
 
 def _cells(a: Structure, dense: Array) -> Array:
@@ -106,9 +108,22 @@ def mul_nnz(a: Structure, values: Array, factors: Array, layout: str | None) -> 
     return a, values * factors
 
 
-def conj(a: Structure, values: Array) -> Parts:
-    return a, a.context.xp.conj(values) if a.context.is_complex(values) else values
+def conj(a: Structure, values: Array, copy: bool = False) -> Parts:
+    if a.context.is_complex(values):
+        return a, a.context.xp.conj(values)
+    return a, a.context.copy(values) if copy else values
 
 
-def astype(a: Structure, values: Array, dtype: object, op: str = "astype") -> Parts:
-    return a, cast_values(op, a.context.xp, values, a.context.resolve_dtype(op, dtype))
+def astype(a: Structure, values: Array, dtype: object, op: str = "astype", copy: bool = False) -> Parts:
+    """Cast values as they are stored, which may be a mask's. Duplicates are summed before they become booleans."""
+    context = a.context
+    check_choice(op, "copy", copy, (False, True))
+    if not context.means_boolean(dtype):
+        dtype = context.resolve_dtype(op, dtype)
+        cast = cast_values(op, context.xp, masks.as_numbers(a, values, dtype)[1], dtype)
+    elif masks.is_mask(a, values):
+        cast = values
+    else:
+        a, sums = without_duplicates(a, values)
+        cast = masks.as_booleans(context, sums)
+    return a, context.copy(cast) if copy and cast is values else cast

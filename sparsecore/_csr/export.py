@@ -13,12 +13,15 @@ from .._pattern.plans import entry_rows, index_arrays
 from .._pattern.structure import Structure
 from .._primitives import dense as primitives
 from .._validate.options import check_choice
+from . import masks
 from .reordering import transpose
 
 
 def to_data(a: Structure, values: Array, index_base: int = 0) -> CsrData:
     check_index_base("to_data", index_base)
-    data = a.context.backend.csr_to_data(a.handle, values)
+    data = a.context.backend.csr_to_data(a.handle, masks.as_ones(a, values)[1])
+    if masks.is_mask(a, values):
+        data = CsrData(data.indptr, data.indices, data.values != 0, data.shape)
     if index_base == 0:
         return data
     return CsrData(data.indptr + np.int64(1), data.indices + np.int64(1), data.values, data.shape, 1)
@@ -31,25 +34,19 @@ def to_coo(a: Structure, values: Array) -> tuple[Array, Array, Array]:
 
 
 def to_csc(a: Structure, values: Array) -> tuple[Array, Array, Array]:
-    by_columns, values = transpose(a, values)
+    by_columns, values = masks.logically(transpose, a, values)
     indptr, indices = fresh_index_arrays(by_columns)
     return indptr, indices, values
 
 
-def to_dense(a: Structure, values: Array, order: str) -> Array:
-    check_choice("to_dense", "order", order, ("C", "F"))
+def to_dense(a: Structure, values: Array, op: str, order: str = "C", duplicates: str = "sum") -> Array:
+    check_choice(op, "order", order, ("C", "F"))
+    check_choice(op, "duplicates", duplicates, ("sum", "last"))
+    primitive = primitives.scatter_add if duplicates == "sum" else primitives.to_dense
     if order == "C":
-        return a.context.call(primitives.to_dense, values, a)
-    return to_dense(*transpose(a, values), "C").mT
-
-
-def scatter_add(a: Structure, values: Array) -> Array:
-    return a.context.call(primitives.scatter_add, values, a)
-
-
-def toarray(a: Structure, values: Array, order: str) -> Array:
-    check_choice("toarray", "order", order, ("C", "F"))
-    return scatter_add(a, values) if order == "C" else scatter_add(*transpose(a, values)).mT
+        return a.context.call(primitive, values, a)
+    by_columns, values = transpose(a, values)
+    return a.context.call(primitive, values, by_columns).mT
 
 
 def describe(a: Structure, values: Array) -> str:
@@ -58,5 +55,5 @@ def describe(a: Structure, values: Array) -> str:
         # A library that maps over trees may put anything in the place of the values.
         return f"<CsrTensor {dims(a.shape)}, {entries}, holding {values!r}>"
     shape = dims((*values.shape[:-1], *a.shape))
-    dtype = a.context.names.get(values.dtype, values.dtype)
+    dtype = a.context.dtype_name(values)
     return f"<CsrTensor {shape}, {entries}, {dtype}, {a.context.backend.name} on {a.device}>"

@@ -48,7 +48,7 @@ def _data_parts(inputs: Inputs, data: CsrData) -> Parts:
 def from_data(inputs: Inputs, data: CsrData) -> Parts:
     if not isinstance(data, CsrData):
         raise DTypeError(f"{inputs.op}: expected a CsrData; got {type(data).__name__}.")
-    if inputs.dtype is not None:
+    if inputs.dtype is not None or inputs.asks_for_mask or data.values.dtype == bool:
         return from_csr(inputs, data.indptr, data.indices, data.values, data.shape, data.index_base)
     # A new one, as the caller could have written the arrays since they were validated, or could do so later.
     own = CsrData(data.indptr, data.indices, data.values, data.shape, data.index_base)

@@ -19,7 +19,7 @@ def with_values(op: str, a: Structure, values: Array) -> Parts:
         raise ShapeError(
             f"{op}: the pattern has {a.nnz} entries, so values needs shape (..., {a.nnz}); got {tuple(values.shape)}."
         )
-    if context.supports(values):
+    if context.supports(values) or values.dtype == context.boolean:
         return a, values
     return a, Inputs(op, context.backend, None, None, "none", values).numbers("values", values)
 

@@ -2,6 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+from typing import Any, TypeVar
+
+from .._contract.errors import DTypeError
+
+C = TypeVar("C", bound=type)
+
+_KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "correction": "ddof", "unbiased": "ddof", "p": "ord"}
+
 _ADVICE = {
     ("tocsr", "to_sparse_csr", "to_sparse", "asformat"): "It is CSR already. For SciPy's type, use A.to_scipy().",
     ("tocsc", "to_sparse_csc"): "Use A.to_csc() for the arrays, or A.to_scipy().tocsc() for SciPy's type.",
@@ -38,8 +48,6 @@ _ADVICE = {
     ("pow", "square"): "Use A ** p.",
     ("amax", "nanmax"): "Use A.max(axis), which propagates NaN.",
     ("amin", "nanmin"): "Use A.min(axis), which propagates NaN.",
-    ("any", "all"): "Use A.count_nonzero(axis).",
-    ("var", "std"): "The variance is (A ** 2).mean(axis) - A.mean(axis) ** 2.",
     ("clip", "clamp"): "Use A.maximum(low).minimum(high).",
     ("relu",): "Use A.maximum(0).",
     ("sin", "tan", "sinh", "tanh", "arcsin", "arctan", "arcsinh", "arctanh", "expm1"): "Use np.{name}(A), or A.map(f).",
@@ -53,7 +61,8 @@ _ADVICE = {
     ("to", "type", "type_as"): "Use A.to_device(device) or A.astype(dtype).",
     ("cpu", "cuda"): 'Use A.to_device("{name}").',
     ("float", "double", "half", "bfloat16", "asfptype"): "Use A.astype(dtype).",
-    ("bool", "int", "long"): "Values are always floating. For ones where A is not zero, use A != 0.",
+    ("bool",): "Use A.astype(bool), or A != 0.",
+    ("int", "long"): "Values are floating or boolean. float64 counts exactly.",
 }
 _HINTS = {name: advice.format(name=name) for names, advice in _ADVICE.items() for name in names}
 
@@ -92,6 +101,27 @@ def missing(name: str) -> AttributeError:
 def missing_function(module: str, name: str) -> AttributeError:
     message = f"module {module!r} has no attribute {name!r}"
     return AttributeError(f"{message}. {_FUNCTION_HINTS[name]}" if name in _FUNCTION_HINTS else message)
+
+
+def with_keyword_hints(kind: C) -> C:
+    """Make each method that takes `axis` explain torch's names for its arguments."""
+    for name, method in list(vars(kind).items()):
+        if inspect.isfunction(method) and "axis" in inspect.signature(method).parameters:
+            setattr(kind, name, _refusing_torch_keywords(method))
+    return kind
+
+
+def _refusing_torch_keywords(method: Any) -> Any:
+    @functools.wraps(method)
+    def refusing(*args: Any, **keywords: Any) -> Any:
+        for name in keywords:
+            if name in _KEYWORDS:
+                raise DTypeError(f"{method.__name__}: write {_KEYWORDS[name]}= in place of {name}=, as in NumPy.")
+        return method(*args, **keywords)
+
+    # torch.compile keeps only a few versions of each code object, and so methods must not share one.
+    refusing.__code__ = refusing.__code__.replace(co_name=method.__name__)  # type: ignore[attr-defined]
+    return refusing
 
 
 def not_assignable(name: str) -> AttributeError:

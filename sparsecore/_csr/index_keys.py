@@ -29,6 +29,8 @@ def _as_array(a: Structure, key: Any) -> Array:
     """Return the backend's own array, or anything that NumPy takes as an index array, as the backend's."""
     if type(key) is a.context.array_type and key.device == a.device and math.prod(key.shape) <= SMALL_RESULT:
         return key
+    if hasattr(key, "sampled_matmul"):
+        raise SparseIndexError("A sparse mask selects cells, as in A[M]. For rows or columns, use M.toarray().ravel().")
     inputs, given = Inputs.beside("A[...]", a), type_name(key)
     try:
         if not isinstance(key, a.context.array_type):

@@ -11,6 +11,8 @@ from .._contract.aliases import Array
 from .._contract.errors import SparseIndexError
 from .._pattern.structure import Parts, Structure
 from .._primitives.cells import cells
+from . import masks
+from .comparison import nonzero
 from .index_keys import Subscript, parse
 from .subsets import Subset, carried, finished, take_columns, take_rows
 
@@ -59,11 +61,30 @@ def _cells(a: Structure, rows: Subscript, columns: Subscript) -> _Cells:
     return _Cells(rows, columns, shape)
 
 
+def _is_outer(rows: Array, columns: Array) -> bool:
+    """Tell whether a column of rows meets a row of columns, as from `np.ix_`."""
+    return bool(rows.ndim == 2 and rows.shape[1] == 1 and tuple(columns.shape[:-1]) in ((), (1,)))
+
+
 def _plan(a: Structure, values: Array | None, key: Any) -> Subset | _Cells:
     rows, columns = parse(a, key)
     if isinstance(rows, range) or isinstance(columns, range) or isinstance(rows, int) != isinstance(columns, int):
         return _submatrix(a, values, rows, columns)
+    if not isinstance(rows, int) and _is_outer(rows, columns):
+        return _submatrix(a, values, *(a.context.xp.reshape(key, (-1,)) for key in (rows, columns)))
     return _cells(a, rows, columns)
+
+
+def under_mask(a: Structure, values: Array, mask: Structure, marks: Array) -> Array:
+    """Return the elements in the cells where a mask holds, row by row."""
+    a.check_compatible("A[M]", mask)
+    shape = (*marks.shape[:-1], *mask.shape)
+    if not masks.is_mask(mask, marks) or shape != a.shape:
+        raise SparseIndexError(
+            f"A sparse index must be a mask of A's shape, {a.shape}, such as A > 0; got {marks.dtype} of shape "
+            f"{shape}. To select rows or columns by a sparse line, index with M.toarray().ravel()."
+        )
+    return index(a, values, nonzero(*masks.as_ones(mask, marks)))
 
 
 def index(a: Structure, values: Array, key: Any) -> Parts | Array:

@@ -19,16 +19,21 @@ from .._dispatch.current_device import on_own_device
 from .._pattern.index_ops import IndexOps
 from .._pattern.structure import Parts, Structure
 from .._primitives.casts import conjugate
-from .._validate.arrays import are_apart, is_array, resolve_device, type_name
+from .._validate.arrays import are_apart, is_array, library_of, resolve_device, type_name
 from .._validate.options import check_choice
 from .._validate.sizes import SMALL_RESULT
 from .._validate.values import cast_values, rounding_error
+from . import masks
 from .reordering import transpose
 
 
 @on_own_device(lambda inputs: inputs.context, lambda inputs: inputs, but={"__init__"})
 class Inputs:
-    """The keywords that all constructors share, resolved against the arrays of one call."""
+    """The keywords that all constructors share, resolved against the arrays of one call.
+
+    A mask is built from ones, and `finish` makes booleans of them. It does so if `dtype` asks for that, or if there
+    is no `dtype` and only booleans were given.
+    """
 
     def __init__(
         self,
@@ -46,7 +51,9 @@ class Inputs:
         self.xp = context.xp
         self.index = IndexOps(context.xp)
         self._moves = True
-        self.dtype = None if dtype is None else context.resolve_dtype(op, dtype)
+        self.asks_for_mask = dtype is not None and context.means_boolean(dtype)
+        self.dtype = None if dtype is None or self.asks_for_mask else context.resolve_dtype(op, dtype)
+        self._all_boolean: bool | None = None
         found = [context.device_of(array) for array in arrays if isinstance(array, context.array_type)]
         devices = [own for own in found if own is not None]
         if device is None and any(other != devices[0] for other in devices):
@@ -72,7 +79,8 @@ class Inputs:
         if not isinstance(array, self.context.array_type):
             raise BackendError(
                 f"{self.op}: backend {self.context.backend.name!r} takes its own arrays, NumPy arrays and "
-                f"lists; {name} is a {type_name(array)}."
+                f"lists; {name} is a {type_name(array)}. To use those, build the matrix or the Assembler with "
+                f"backend={library_of(array)!r}."
             )
         return True
 
@@ -125,6 +133,9 @@ class Inputs:
         array = self.array(name, given)
         if self.dtype is not None:
             return cast_values(op, xp, array, self.dtype)
+        self._all_boolean = array.dtype == self.context.boolean and self._all_boolean is not False
+        if self.asks_for_mask:
+            array = masks.as_booleans(self.context, array)
         if xp.isdtype(array.dtype, ("integral", "bool")):
             array = self.context.default_floats(op, array)
         elif not is_array(given):
@@ -159,8 +170,8 @@ class Inputs:
         self.context.require_memory(self.op, f"building the indptr of {rows} rows", needed, self.device)
 
     def finish(self, parts: Parts) -> Parts:
-        """Apply `operation`."""
-        if self.operation == "none":
-            return parts
-        structure, values = transpose(*parts)
-        return structure, values if self.operation == "transpose" else conjugate(self.context, values)
+        """Apply `operation`, and make booleans of a mask's ones."""
+        structure, values = parts if self.operation == "none" else masks.logically(transpose, *parts)
+        if self.asks_for_mask or self._all_boolean:
+            return structure, masks.as_booleans(self.context, values)
+        return structure, conjugate(self.context, values) if self.operation == "conjugate_transpose" else values

@@ -14,9 +14,10 @@ from .._contract.aliases import Array, Device, DType, Operation
 from .._contract.dtypes import index_dtype
 from .._contract.shapes import as_shape, broadcast
 from .._pattern.plans import entry_rows, index_arrays, row_counts
-from .._pattern.structure import Structure, from_indices
+from .._pattern.structure import Parts, Structure, from_indices
 from .._primitives.movement import take_entries
 from .._validate.options import check_format
+from . import masks
 from .blocks import as_blocks
 from .subsets import Subset, carried, finished, take_rows
 from .tensor import B as Backend
@@ -83,7 +84,11 @@ def kron(
            [ 0.,  0., 20., 30.]])
     """
     check_format("kron", format)
-    inputs, ((left, left_values), (right, right_values)) = as_blocks("kron", [A, B], backend, device, dtype, operation)
+    inputs, factors = as_blocks("kron", [A, B], backend, device, dtype, operation)
+    return assemble(inputs.finish(masks.combined(_product, *factors)))
+
+
+def _product(left: Structure, left_values: Array, right: Structure, right_values: Array) -> Parts:
     context = left.context
     batch = broadcast("kron", left_values.shape[:-1], right_values.shape[:-1])
     left_values, right_values = context.promote("kron", left_values, right_values)
@@ -92,4 +97,4 @@ def kron(
     outer, factors = finished(plan.outer, left, left_values)
     factors = context.call(take_entries, factors, plan.owners, outer.nnz)
     values = context.beside(operator.mul, factors, finished(plan.inner, right, right_values)[1])
-    return assemble(inputs.finish((plan.structure, values)))
+    return plan.structure, values

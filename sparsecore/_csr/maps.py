@@ -78,7 +78,7 @@ def mapped(op: str, a: Structure, values: Array, function: Callable[[Array], Arr
     result = context.operand(op, "the function's result", function(values), a.device)
     if result.shape != values.shape:
         raise ShapeError(f"{op}: the function must keep the shape {tuple(values.shape)}; got {tuple(result.shape)}.")
-    return a, context.promote(op, result, default=values.dtype)[0]
+    return a, result if result.dtype == context.boolean else context.promote(op, result, default=values.dtype)[0]
 
 
 def power(a: Structure, values: Array, p: Any) -> Parts:
@@ -122,7 +122,7 @@ def _onto_union(left: Structure, right: Structure) -> tuple[Remap, Remap]:
 
 
 def on_union(op: str, left: Structure, left_values: Array, right: Structure, right_values: Array) -> Parts:
-    """`op` is "maximum" or "minimum"."""
+    """`op` names the function of the namespace that combines the two sides' cells."""
     context = left.context
     left.check_compatible(op, right)
     check_same_shape(op, left.shape, right.shape, "the other operand")

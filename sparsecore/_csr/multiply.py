@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .._contract.aliases import Array, Shape
 from .._contract.shapes import broadcast
 from .._pattern.plans import index_arrays
@@ -10,6 +12,7 @@ from .._pattern.structure import Parts, Structure, from_indices
 from .._primitives.movement import remapped
 from .._validate.operands import check_same_shape
 from .._validate.options import check_choice
+from . import masks
 from .reordering import coalesce
 
 
@@ -40,7 +43,25 @@ def _intersection(left: Structure, right: Structure) -> tuple[Remap, Remap]:
     return from_left, Remap(from_left.structure, right.nnz, xp.take(partners, from_left.sources) - 1)
 
 
-def mul_sparse(left: Structure, left_values: Array, right: Structure, right_values: Array, grow: bool) -> Parts:
+def mul_sparse(left: Structure, left_values: Array, right: Structure, right_values: Array, grow: bool = False) -> Parts:
+    """The values are as they are stored. A mask selects: where it stores False, even NaN becomes zero."""
+    is_left_mask, is_right_mask = masks.is_mask(left, left_values), masks.is_mask(right, right_values)
+    if not (is_left_mask or is_right_mask):
+        shared, left_values, right_values = _aligned(left, left_values, right, right_values, grow)
+        return shared, left_values * right_values
+
+    def selected(*parts: Any) -> Parts:
+        shared, *values = _aligned(*parts, grow)  # type: ignore[call-arg]
+        ones, numbers = values if is_left_mask else values[::-1]
+        return shared, shared.context.xp.where(ones != 0, numbers, ones)
+
+    return masks.combined(selected, (left, left_values), (right, right_values))
+
+
+def _aligned(
+    left: Structure, left_values: Array, right: Structure, right_values: Array, grow: bool
+) -> tuple[Structure, Array, Array]:
+    """Return the cells that both store, and each one's values there."""
     op, context = "mul", left.context
     check_choice(op, "grow", grow, (False, True))
     left.check_compatible(op, right)
@@ -53,6 +74,6 @@ def mul_sparse(left: Structure, left_values: Array, right: Structure, right_valu
     left, left_values = coalesce(left, left_values)
     right, right_values = coalesce(right, right_values)
     if left is right:
-        return left, left_values * right_values
+        return left, left_values, right_values
     from_left, from_right = context.eagerly(_intersection, left, right)
-    return from_left.structure, remapped(from_left, left_values)[1] * remapped(from_right, right_values)[1]
+    return from_left.structure, remapped(from_left, left_values)[1], remapped(from_right, right_values)[1]

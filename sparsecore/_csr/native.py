@@ -14,7 +14,7 @@ from .._contract.optional import NativeArrays
 from .._pattern.structure import Parts, Structure
 from .._validate.arrays import is_array, type_name
 from .._validate.options import check_choice
-from . import formats
+from . import formats, masks
 from .export import to_data
 from .inputs import Inputs
 from .reordering import coalesce
@@ -89,17 +89,17 @@ def as_scipy(data: CsrData) -> csr_array[Any, tuple[int, int]]:
     import scipy.sparse
 
     # SciPy has no half precision.
-    values = data.values.astype(np.promote_types(data.values.dtype, np.float32))
+    values = data.values.astype(np.float32 if data.values.dtype == np.float16 else data.values.dtype)
     return scipy.sparse.csr_array((values, data.indices.copy(), data.indptr.copy()), shape=data.shape)
 
 
 def to_scipy(structure: Structure, values: Array) -> csr_array[Any, tuple[int, int]]:
-    return as_scipy(to_data(*coalesce(structure, values)))
+    return as_scipy(to_data(*masks.logically(coalesce, structure, values)))
 
 
 def to_native(structure: Structure, values: Array, format: Literal["csr", "coo"]) -> Any:
     check_choice("to_native", "format", format, ("csr", "coo"))
-    structure, values = coalesce(structure, values)
+    structure, values = masks.logically(coalesce, structure, values)
     backend, interop = structure.context.backend, structure.context.capabilities.interop
     if interop.native_matrix is None and interop.array_type is np.ndarray:
         return as_scipy(to_data(structure, values)).asformat(format)

@@ -12,37 +12,24 @@ from .._contract.errors import OptionError, ShapeError, UnsupportedError
 from .._pattern.plans import column_counts, on_used_columns, row_counts
 from .._pattern.structure import Structure
 from .._primitives.casts import widened
-from .._primitives.dense import scatter_add
-from .._primitives.lines import spread
 from .._validate.values import as_scalar
+from . import groups
 from .axes import Axes, Axis, parse_axes
 from .extrema import extreme_over
-from .reductions import reduce
 from .reordering import coalesce
 from .totals import summed
 
 _EXTREMES = {math.inf: "max", -math.inf: "min"}
 
 
-def _power(a: Structure, sizes: Array, p: float) -> Array:
-    """At zero a root has no slope, and the gradient would be NaN. Zero is a subgradient there."""
-    xp = a.context.xp
-    if a.context.capabilities.autodiff.differentiate is None:
-        return sizes**p
-    is_zero = sizes == 0
-    return xp.where(is_zero, xp.zeros_like(sizes), xp.where(is_zero, xp.ones_like(sizes), sizes) ** p)
-
-
 def _sums_of_powers(a: Structure, values: Array, p: float, axes: Axes) -> Array:
     xp = a.context.xp
     if p != 2:
-        return summed(a, _power(a, xp.abs(values), p), axes)
-    if a.context.is_complex(values):
-        return summed(a, xp.real(values) ** 2 + xp.imag(values) ** 2, axes)
+        return summed(a, groups.power(a, xp.abs(values), p), axes)
     if len(axes.matrix) == 2 and values.ndim == 1 and values.dtype == xp.float64:
         # One pass with no temporary. In single precision, a dot product drifts where `sum` does not.
         return values @ values
-    return summed(a, values * values, axes)
+    return summed(a, groups.squares(a, values), axes)
 
 
 def _are_in_range(a: Structure, sums: Array, axes: Axes) -> bool:
@@ -61,20 +48,13 @@ def _p_norms(a: Structure, values: Array, p: float, axes: Axes) -> Array:
         with np.errstate(over="ignore", under="ignore"):
             sums = _sums_of_powers(a, values, p, axes)
         if 0 in values.shape or _are_in_range(a, sums, axes):
-            return _power(a, sums, 1 / p)
-    # The largest of the entries that go into each norm: first in the shape of the norms, then in that of the values.
-    sizes = context.constant(xp.abs(values))
-    sizes = xp.max(sizes, axis=axes.leading, keepdims=True) if axes.leading else sizes
-    if len(axes.matrix) == 1:
-        sizes = reduce(a, sizes, "max", axes.matrix[0])
-    elif axes.matrix:
-        sizes = xp.max(sizes, axis=-1, keepdims=True)
-    # Where it is subnormal, dividing by it would overflow on the way.
+            return groups.power(a, sums, 1 / p)
+    sizes = groups.by_group("max", a, context.constant(xp.abs(values)), axes)
+    # A compiler may multiply by the reciprocal, so that must be a normal number too.
     tiny = xp.full_like(sizes, DTYPES[context.names[sizes.dtype]].tiny)
-    scales = xp.where(xp.isfinite(sizes), xp.maximum(sizes, tiny), xp.ones_like(sizes))
-    by_entry = context.call(spread, scales, a, -1 - axes.matrix[0]) if len(axes.matrix) == 1 else scales
-    roots = _power(a, _sums_of_powers(a, values / by_entry, p, axes), 1 / p)
-    return roots * xp.reshape(scales if axes.matrix else context.call(scatter_add, scales, a), roots.shape)
+    scales = xp.where(xp.isfinite(sizes), xp.minimum(xp.maximum(sizes, tiny), 1 / tiny), xp.ones_like(sizes))
+    sums = _sums_of_powers(a, values / groups.by_entry(a, scales, axes), p, axes)
+    return groups.power(a, sums, 1 / p) * groups.as_result(a, scales, axes)
 
 
 def _of_vectors(a: Structure, values: Array, order: object, axes: Axes) -> Array:
@@ -88,7 +68,7 @@ def _of_vectors(a: Structure, values: Array, order: object, axes: Axes) -> Array
         return extreme_over("norm", _EXTREMES[p], a, sizes, axes)
     if p == 0:
         return summed(a, xp.astype(sizes != 0, sizes.dtype), axes)
-    return summed(a, sizes, axes) if p == 1 else _power(a, _sums_of_powers(a, sizes, p, axes), 1 / p)
+    return summed(a, sizes, axes) if p == 1 else groups.power(a, _sums_of_powers(a, sizes, p, axes), 1 / p)
 
 
 def _of_matrices(a: Structure, values: Array, order: object, axes: Axes) -> Array:

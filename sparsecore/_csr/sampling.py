@@ -72,9 +72,9 @@ def random(
     count = round(share * shape[0] * shape[1])
     require_memory(op, f"a result of {count} entries", 48 * count, host_memory())
     inputs.require_rows(shape[0])
-    if inputs.dtype is None:
+    if inputs.dtype is None and not inputs.asks_for_mask:
         inputs.dtype = default_float(inputs.xp)
-    drawn_as = np.complex128 if inputs.context.names[inputs.dtype].startswith("complex") else np.float64
+    drawn_as = np.complex128 if inputs.context.names.get(inputs.dtype, "").startswith("complex") else np.float64
     generator = _generator(random_state if rng is None else rng)
     matrix = scipy.sparse.random(*shape, share, "coo", drawn_as, generator, data_rvs)
     return assemble(inputs.finish(native.from_scipy(inputs, matrix)))

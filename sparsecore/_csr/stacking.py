@@ -17,9 +17,11 @@ from .._pattern.plans import index_arrays
 from .._pattern.structure import Parts, Structure, from_indices
 from .._validate.arrays import type_name
 from .._validate.options import check_format
+from . import masks
 from .blocks import as_blocks
+from .elementwise import astype
 from .subsets import Subset, selected, take_rows
-from .tensor import B, CsrTensor, assemble, parts_of
+from .tensor import B, CsrTensor, assemble, stored_in
 
 Bands: TypeAlias = tuple[tuple[int, int], ...]
 """For each row of the grid: its height, and how many blocks it has."""
@@ -68,8 +70,14 @@ def _require_room(op: str, value_bytes: int, width: int, interleaved: bool, *blo
 
 
 def _grid(op: str, parts: list[Parts], lefts: Iterable[int], width: int, bands: Bands) -> Parts:
-    """Join blocks that are listed band by band. `lefts` has the first column of each."""
-    blocks, context = [block for block, _ in parts], parts[0][0].context
+    """Join blocks that are listed band by band. `lefts` has the first column of each. Masks alone give a mask."""
+    context = parts[0][0].context
+    if all([masks.is_mask(*block) for block in parts]):  # noqa: C419  torch.compile cannot trace a generator.
+        ones = [masks.as_ones(*block, context.xp.float32) for block in parts]
+        joined, values = _grid(op, ones, lefts, width, bands)
+        return joined, masks.as_booleans(context, values)
+    parts = masks.in_numbers(parts)
+    blocks = [block for block, _ in parts]
     width = as_shape(op, (sum([height for height, _ in bands]), width))[1]
     interleaved = len(blocks) > len(bands)
     batch = broadcast(op, *[values.shape[:-1] for _, values in parts])
@@ -81,10 +89,15 @@ def _grid(op: str, parts: list[Parts], lefts: Iterable[int], width: int, bands: 
     return selected(_side_by_side, tall, values, bands) if interleaved else (tall, values)
 
 
-def _listed(op: str, tensors: Iterable[CsrTensor[B]], shared_axis: int | None) -> tuple[list[Parts], list[Shape]]:
+def _listed(
+    op: str, tensors: Iterable[CsrTensor[B]], format: str | None, dtype: DType, shared_axis: int | None
+) -> tuple[list[Parts], list[Shape]]:
+    check_format(op, format)
     if isinstance(tensors, CsrTensor) or not isinstance(tensors, Iterable):
         raise DTypeError(f"{op}: expected a list of tensors, as in {op}([A, B]); got {type(tensors).__name__}.")
-    parts = [parts_of(op, f"item {at}", tensor) for at, tensor in enumerate(tensors)]
+    parts = [stored_in(op, f"item {at}", tensor) for at, tensor in enumerate(tensors)]
+    if dtype is not None:
+        parts = [astype(*block, dtype, op) for block in parts]
     if not parts:
         raise ShapeError(f"{op}: expected at least one tensor; got none.")
     first = parts[0][0]
@@ -98,33 +111,33 @@ def _listed(op: str, tensors: Iterable[CsrTensor[B]], shared_axis: int | None) -
     return parts, [block.shape for block, _ in parts]
 
 
-def vstack(ts: Iterable[CsrTensor[B]]) -> CsrTensor[B]:
-    """Join matrices one below the other, keeping their entries as stored.
+def vstack(ts: Iterable[CsrTensor[B]], format: str | None = None, dtype: DType = None) -> CsrTensor[B]:
+    """Join matrices one below the other, keeping their entries as stored. SciPy's `format` may be "csr".
 
     Examples
     --------
     >>> sc.vstack([sc.eye(2), sc.eye(2)]).shape
     (4, 2)
     """
-    parts, shapes = _listed("vstack", ts, shared_axis=1)
+    parts, shapes = _listed("vstack", ts, format, dtype, shared_axis=1)
     return assemble(_grid("vstack", parts, [0] * len(parts), shapes[0][1], tuple([(rows, 1) for rows, _ in shapes])))
 
 
-def hstack(ts: Iterable[CsrTensor[B]]) -> CsrTensor[B]:
-    """Join matrices side by side, keeping their entries as stored.
+def hstack(ts: Iterable[CsrTensor[B]], format: str | None = None, dtype: DType = None) -> CsrTensor[B]:
+    """Join matrices side by side, keeping their entries as stored. SciPy's `format` may be "csr".
 
     Examples
     --------
     >>> sc.hstack([sc.eye(2), sc.eye(2)]).indices.tolist()
     [0, 2, 1, 3]
     """
-    parts, shapes = _listed("hstack", ts, shared_axis=0)
+    parts, shapes = _listed("hstack", ts, format, dtype, shared_axis=0)
     *lefts, width = accumulate([columns for _, columns in shapes], initial=0)
     return assemble(_grid("hstack", parts, lefts, width, ((shapes[0][0], len(parts)),)))
 
 
-def block_diag(ts: Iterable[CsrTensor[B]]) -> CsrTensor[B]:
-    """Join matrices along the diagonal, keeping their entries as stored.
+def block_diag(ts: Iterable[CsrTensor[B]], format: str | None = None, dtype: DType = None) -> CsrTensor[B]:
+    """Join matrices along the diagonal, keeping their entries as stored. SciPy's `format` may be "csr".
 
     Examples
     --------
@@ -132,7 +145,7 @@ def block_diag(ts: Iterable[CsrTensor[B]]) -> CsrTensor[B]:
     array([[1., 0.],
            [0., 2.]])
     """
-    parts, shapes = _listed("block_diag", ts, shared_axis=None)
+    parts, shapes = _listed("block_diag", ts, format, dtype, shared_axis=None)
     *lefts, width = accumulate([columns for _, columns in shapes], initial=0)
     return assemble(_grid("block_diag", parts, lefts, width, tuple([(rows, 1) for rows, _ in shapes])))
 

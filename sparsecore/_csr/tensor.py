@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, Protocol, cast, overload
 
 from typing_extensions import TypeVar
@@ -28,6 +29,7 @@ from . import (
     hints,
     indexing,
     maps,
+    masks,
     multiply,
     native,
     norms,
@@ -38,10 +40,11 @@ from . import (
     selection,
     totals,
     transfer,
+    variance,
 )
 from .axes import Axis
 from .inputs import Inputs
-from .ufuncs import ArrayUfunc
+from .ufuncs import ArrayUfunc, array_function
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -68,13 +71,19 @@ def assemble(parts: Parts) -> CsrTensor[Any]:
     return tensor
 
 
-def parts_of(op: str, name: str, tensor: object) -> Parts:
+def stored_in(op: str, name: str, tensor: object) -> Parts:
+    """Return a tensor's structure and values, which may be a mask's booleans."""
     if not isinstance(tensor, CsrTensor):
         raise DTypeError(
             f"{op}: {name} must be a CsrTensor; got {type_name(tensor)}. "
             "Convert it with from_dense, from_scipy or from_native."
         )
-    return tensor._parts
+    return tensor._stored
+
+
+def parts_of(op: str, name: str, tensor: object) -> Parts:
+    """Likewise, but with a mask as a matrix of ones."""
+    return masks.as_numbers(*stored_in(op, name, tensor))
 
 
 # These compute nothing, or have no pattern yet.
@@ -85,6 +94,7 @@ _ON_ANY_DEVICE |= {"__init__", "__getattr__", "__setstate__", "__matmul__", "__g
 _ON_ANY_DEVICE |= {"to_device", "to_backend", "__getstate__"}
 
 
+@hints.with_keyword_hints
 @on_own_device(lambda A: A._structure.context, lambda A: A._structure, but=_ON_ANY_DEVICE)
 class CsrTensor(Generic[B_co]):
     """A sparse matrix: an immutable CSR pattern and a dense array of values, on one backend.
@@ -95,8 +105,8 @@ class CsrTensor(Generic[B_co]):
     backend
         A name or an instance. By default, the backend of the arrays given.
     device, dtype
-        By default, those of the arrays given. Integers and booleans become the backend's default
-        float, unless that would round one.
+        By default, those of the arrays given. Integers become the backend's default float, unless
+        that would round one. Booleans give a mask.
     operation
         "none", "transpose" or "conjugate_transpose", applied to the matrix described.
     index_base
@@ -115,6 +125,8 @@ class CsrTensor(Generic[B_co]):
     _values: Array
 
     __array_ufunc__: Any = ArrayUfunc()
+    # Above a DataFrame's, so that pandas leaves `series * A` to us.
+    __pandas_priority__ = 5000
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise DTypeError("CsrTensor: build one with from_csr, from_coo, from_dense, from_scipy or another from_*.")
@@ -378,7 +390,7 @@ class CsrTensor(Generic[B_co]):
 
     @property
     def dtype(self) -> DType:
-        """The dtype of the values."""
+        """The dtype of the values. A tensor of booleans is a mask."""
         return self._values.dtype
 
     @property
@@ -447,12 +459,13 @@ class CsrTensor(Generic[B_co]):
     @property
     def T(self) -> CsrTensor[B_co]:
         """The transpose of one matrix."""
-        return assemble(reordering.transpose(*self._one_matrix("T", "Use mT.")))
+        return assemble(masks.logically(reordering.transpose, *self._one_matrix("T", "Use mT.")))
 
     @property
     def H(self) -> CsrTensor[B_co]:
         """The conjugate transpose of one matrix."""
-        return assemble(reordering.transpose(*self._one_matrix("H", "Use mH."))).conj()
+        self._one_matrix("H", "Use mH.")
+        return self.mH
 
     @property
     def mT(self) -> CsrTensor[B_co]:
@@ -462,7 +475,7 @@ class CsrTensor(Generic[B_co]):
     @property
     def mH(self) -> CsrTensor[B_co]:
         """The conjugate transpose of each matrix."""
-        return self.transpose().conj()
+        return assemble(elementwise.conj(*self.transpose()._stored))
 
     def into_parts(self: CsrTensor[SparseOps[A, P]]) -> tuple[P, A]:
         """Return `(handle, values)`, for calls to the backend.
@@ -513,7 +526,7 @@ class CsrTensor(Generic[B_co]):
         >>> [array.tolist() for array in sc.CsrTensor.from_dense([[0.0, 2.0]]).to_coo()]
         [[0], [1], [2.0]]
         """
-        return export.to_coo(*self._parts)
+        return export.to_coo(*self._stored)
 
     def to_csc(self: CsrTensor[SparseOps[A, P]]) -> tuple[A, A, A]:
         """Return `(indptr, indices, values)` by columns, with duplicates kept.
@@ -525,15 +538,16 @@ class CsrTensor(Generic[B_co]):
         """
         return export.to_csc(*self._one_matrix("to_csc"))
 
-    def to_dense(self: CsrTensor[SparseOps[A, P]], order: str = "C") -> A:
-        """Return the dense matrix. Of duplicates the last wins; `toarray` sums them.
+    def to_dense(self: CsrTensor[SparseOps[A, P]], order: str = "C", duplicates: Literal["sum", "last"] = "sum") -> A:
+        """Return the dense matrix that `@` multiplies by. With `duplicates="last"`, only a cell's last entry counts.
 
         Examples
         --------
-        >>> sc.CsrTensor.from_csr([0, 2], [1, 1], [1.0, 2.0], (1, 2)).to_dense()
-        array([[0., 2.]])
+        >>> A = sc.CsrTensor.from_csr([0, 2], [1, 1], [1.0, 2.0], (1, 2))
+        >>> A.to_dense(), A.to_dense(duplicates="last")
+        (array([[0., 3.]]), array([[0., 2.]]))
         """
-        dense: A = export.to_dense(*self._parts, order)
+        dense: A = masks.logically(export.to_dense, *self._stored, "to_dense", order, duplicates)
         return dense
 
     def scatter_add(self: CsrTensor[SparseOps[A, P]]) -> A:
@@ -544,7 +558,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_csr([0, 2], [1, 1], [1.0, 2.0], (1, 2)).scatter_add()
         array([[0., 3.]])
         """
-        dense: A = export.scatter_add(*self._parts)
+        dense: A = masks.logically(export.to_dense, *self._stored, "scatter_add")
         return dense
 
     def to_device(self, device: Device) -> CsrTensor[B_co]:
@@ -555,7 +569,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0]]).to_device("cpu").device
         'cpu'
         """
-        return assemble(transfer.to_device(*self._parts, device))
+        return assemble(transfer.to_device(*self._stored, device))
 
     def to_backend(self, backend: B | str, *, device: Device = None) -> CsrTensor[B]:
         """Return the entries, as stored, on another backend. Gradients stop between array libraries.
@@ -565,17 +579,19 @@ class CsrTensor(Generic[B_co]):
         >>> sc.eye(2).to_backend("scipy")
         <CsrTensor 2x2, 2 entries, float64, scipy on cpu>
         """
-        return assemble(transfer.to_backend(*self._parts, backend, device))
+        return assemble(transfer.to_backend(*self._stored, backend, device))
 
-    def astype(self, dtype: DType) -> CsrTensor[B_co]:
-        """Return the values in another dtype. Complex values do not become real.
+    def astype(self, dtype: DType, copy: bool = True) -> CsrTensor[B_co]:
+        """Return new values, in another dtype. Complex values do not become real, and `bool` gives a mask.
+
+        With `copy=False`, values that already have the dtype are shared.
 
         Examples
         --------
         >>> sc.eye(2).astype("float32").values
         array([1., 1.], dtype=float32)
         """
-        return assemble(elementwise.astype(*self._parts, dtype))
+        return assemble(elementwise.astype(*self._stored, dtype, copy=copy))
 
     # Products
 
@@ -590,7 +606,11 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).matmul(np.array([10.0, 100.0]))
         array([210.])
         """
-        product: A = reductions.aggregate(self._structure, self._values, rhs, reduce)
+        a, values = self._structure, self._values
+        if self._is_mask and reduce != "sum":
+            # Each duplicate counts on its own.
+            a, values = masks.as_ones(a, values, masks.dtype_beside(a.context, rhs))
+        product: A = masks.with_dense(partial(reductions.aggregate, rhs=rhs, how=reduce), a, values, rhs)
         return product
 
     def transpose_matmul(self: CsrTensor[SparseOps[A, P]], rhs: A) -> A:
@@ -601,7 +621,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).transpose_matmul(np.array([10.0]))
         array([10., 20.])
         """
-        product: A = products.matmul("transpose_matmul", self._structure, self._values, rhs, True)
+        product: A = self._times_dense("transpose_matmul", rhs, True)
         return product
 
     def matvec(self: CsrTensor[SparseOps[A, P]], x: A) -> A:
@@ -622,7 +642,8 @@ class CsrTensor(Generic[B_co]):
         >>> sc.diag([1 + 2j]).rmatvec(np.ones(1))
         array([1.-2.j])
         """
-        return self.conj().transpose_matmul(x)
+        product: A = assemble(elementwise.conj(*self._stored)).transpose_matmul(x)
+        return product
 
     def sampled_matmul(self: CsrTensor[SparseOps[A, P]], lhs: A, rhs: A) -> CsrTensor[B_co]:
         """Return `lhs @ rhs` at this pattern's entries only. This tensor's values play no part.
@@ -635,7 +656,7 @@ class CsrTensor(Generic[B_co]):
         >>> mask.sampled_matmul(np.array([[2.0]]), np.array([[3.0, 4.0]])).values
         array([8.])
         """
-        return assemble(products.sampled_matmul(*self._parts, lhs, rhs))
+        return assemble(products.sampled_matmul(*masks.as_ones(*self._stored), lhs, rhs))
 
     def sparse_matmul(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
         """Return the sparse `A @ other`, sorted. Entries that cancel stay in the pattern.
@@ -647,7 +668,7 @@ class CsrTensor(Generic[B_co]):
         array([0.])
         """
         op = "sparse_matmul"
-        return assemble(products.sparse_matmul(op, None, *self._parts, *parts_of(op, "other", other)))
+        return self._combined(partial(products.sparse_matmul, op, None), stored_in(op, "other", other))
 
     def sampled_sparse_matmul(
         self: CsrTensor[SparseOps[A, P]], left: CsrTensor[SparseOps[A, P]], right: CsrTensor[SparseOps[A, P]]
@@ -663,8 +684,8 @@ class CsrTensor(Generic[B_co]):
         array([1., 1., 1., 1., 1., 1.])
         """
         op = "sampled_sparse_matmul"
-        operands = (*parts_of(op, "left", left), *parts_of(op, "right", right))
-        return assemble(products.sparse_matmul(op, self._structure, *operands))
+        factors = stored_in(op, "left", left), stored_in(op, "right", right)
+        return assemble(masks.combined(partial(products.sparse_matmul, op, self._structure), *factors))
 
     # Sums
 
@@ -676,7 +697,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0, 0.0]]).add(sc.CsrTensor.from_dense([[2.0, 3.0]])).values
         array([3., 3.])
         """
-        return assemble(addition.add_scaled("add", *self._parts, *parts_of("add", "other", other), 1, 1, None))
+        return self._combined(partial(addition.add_scaled, "add"), stored_in("add", "other", other))
 
     def add_scaled(
         self: CsrTensor[SparseOps[A, P]],
@@ -695,7 +716,8 @@ class CsrTensor(Generic[B_co]):
         array([ 8., -3.])
         """
         op = "add_scaled"
-        return assemble(addition.add_scaled(op, *self._parts, *parts_of(op, "other", other), alpha, beta, plan))
+        left, right = masks.in_numbers([self._stored, stored_in(op, "other", other)])
+        return assemble(addition.add_scaled(op, *left, *right, alpha, beta, plan))
 
     def add_prepare(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrAddition[A, P]:
         """Return a plan for adding any values on these two patterns, in this order.
@@ -706,7 +728,7 @@ class CsrTensor(Generic[B_co]):
         >>> A.add_prepare(A).left_entries.tolist()
         [0]
         """
-        return addition.prepare("add_prepare", self._structure, parts_of("add_prepare", "other", other)[0])
+        return addition.prepare("add_prepare", self._structure, stored_in("add_prepare", "other", other)[0])
 
     # Structure
 
@@ -718,17 +740,17 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).transpose().shape
         (2, 1)
         """
-        return assemble(reordering.transpose(*self._parts))
+        return self._moved(reordering.transpose)
 
     def conj(self) -> CsrTensor[B_co]:
-        """Return the complex conjugate.
+        """Return the complex conjugate, with values of its own.
 
         Examples
         --------
         >>> sc.CsrTensor.from_dense([[1 + 2j]]).conj().values
         array([1.-2.j])
         """
-        return assemble(elementwise.conj(*self._parts))
+        return assemble(elementwise.conj(*self._stored, copy=True))
 
     def coalesce(self) -> CsrTensor[B_co]:
         """Sort each row and sum its duplicates. Stored zeros stay.
@@ -738,7 +760,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_csr([0, 3], [1, 0, 1], [1.0, 2.0, 3.0], (1, 2)).coalesce().values
         array([2., 4.])
         """
-        return assemble(reordering.coalesce(*self._parts))
+        return self._moved(reordering.coalesce)
 
     def tril(self, k: int = 0) -> CsrTensor[B_co]:
         """Keep the entries on and below the `k`-th diagonal.
@@ -748,7 +770,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 4]]).tril(-1).values
         array([3.])
         """
-        return assemble(selection.triangle("tril", *self._parts, k))
+        return self._moved(partial(selection.triangle, "tril"), k)
 
     def triu(self, k: int = 0) -> CsrTensor[B_co]:
         """Keep the entries on and above the `k`-th diagonal.
@@ -758,7 +780,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 4]]).triu(1).values
         array([2.])
         """
-        return assemble(selection.triangle("triu", *self._parts, k))
+        return self._moved(partial(selection.triangle, "triu"), k)
 
     def filter(self, keep: Any) -> CsrTensor[B_co]:
         """Keep the entries that are marked in `keep`, which has one boolean for each.
@@ -769,7 +791,7 @@ class CsrTensor(Generic[B_co]):
         >>> A.filter(A.values != 0).nnz
         1
         """
-        return assemble(selection.filtered(*self._parts, keep))
+        return self._moved(selection.filtered, keep)
 
     def without_zeros(self) -> CsrTensor[B_co]:
         """Sum the duplicates, and drop the entries that are zero; in a batch, zero in every matrix.
@@ -779,17 +801,21 @@ class CsrTensor(Generic[B_co]):
         >>> sc.diag([1.0, 0.0]).without_zeros().nnz
         1
         """
-        return assemble(comparison.without_zeros(*self._parts))
+        return self._moved(comparison.without_zeros)
 
     def with_diagonal(self: CsrTensor[SparseOps[A, P]], v: Any, k: int = 0) -> CsrTensor[B_co]:
         """Replace the `k`-th diagonal with a number, or with a vector of its length. All of it is stored.
+
+        A mask stays one if `v` is boolean, 0 or 1.
 
         Examples
         --------
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).with_diagonal(9).values
         array([9., 2., 3., 9.])
         """
-        return assemble(selection.with_diagonal(*self._parts, v, k))
+        if self._is_mask and (as_scalar(v) in (0, 1) or masks.is_boolean(self._structure.context, v)):
+            return self._moved(selection.with_diagonal, v, k)
+        return assemble(selection.with_diagonal(*self._beside(v), v, k))
 
     def nonzero(self: CsrTensor[SparseOps[A, P]]) -> tuple[A, ...]:
         """Return the rows and the columns of the cells that are not zero, in order, after any leading axes.
@@ -805,7 +831,8 @@ class CsrTensor(Generic[B_co]):
         """Select with integers, slices, integer arrays or masks.
 
         The result is a 2-D `CsrTensor` with its entries as stored, except that two integers give one
-        element and two arrays give a dense array of elements, pointwise. There, duplicates add up.
+        element, and two arrays or a sparse mask give a dense array of elements, pointwise. There, duplicates
+        add up. `np.ix_` selects a submatrix.
 
         Examples
         --------
@@ -813,7 +840,9 @@ class CsrTensor(Generic[B_co]):
         >>> A[1].shape, A[:, [1, 1, 0]].shape, A[[0, 1], [1, 1]]
         ((1, 2), (2, 3), array([2., 0.]))
         """
-        result = indexing.index(*self._one_matrix("A[...]"), key)
+        if isinstance(key, CsrTensor):
+            return masks.logically(indexing.under_mask, *self._one_matrix("A[M]"), *key._stored)
+        result = masks.logically(indexing.index, *self._one_matrix("A[...]"), key)
         return assemble(result) if isinstance(result, tuple) else result
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
@@ -831,7 +860,7 @@ class CsrTensor(Generic[B_co]):
         out: None = None,
         keepdims: bool = False,
     ) -> A:
-        """Return the dense sum along an axis, along several, or of everything.
+        """Return the dense sum along an axis, along several, or of everything. A mask's sum is an integer.
 
         `dtype` casts the values first, and `keepdims` leaves the reduced axes with length 1. `out` is there for
         `np.sum`, and must be None.
@@ -841,7 +870,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).sum(axis=0)
         array([4., 2.])
         """
-        result: A = totals.total(*self._parts, axis, dtype, out, keepdims)
+        result: A = totals.total(*self._stored, axis, dtype, out, keepdims)
         return result
 
     def mean(
@@ -861,6 +890,68 @@ class CsrTensor(Generic[B_co]):
         result: A = totals.mean(*self._parts, axis, dtype, out, keepdims)
         return result
 
+    def var(
+        self: CsrTensor[SparseOps[A, P]],
+        axis: Axis = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        dtype: DType = None,
+        out: None = None,
+    ) -> A:
+        """Return the variance of the cells, absent ones included, divided by their number less `ddof`.
+
+        It is accurate however large the mean is. The other arguments are those of `sum`.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1, 3], [4, 0]]).var(axis=1)
+        array([1., 4.])
+        """
+        result: A = variance.spread_of("var", *self._parts, axis, ddof, keepdims, dtype, out)
+        return result
+
+    def std(
+        self: CsrTensor[SparseOps[A, P]],
+        axis: Axis = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        dtype: DType = None,
+        out: None = None,
+    ) -> A:
+        """Return the square root of `var`.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1, 3], [4, 0]]).std(axis=1)
+        array([1., 2.])
+        """
+        result: A = variance.spread_of("std", *self._parts, axis, ddof, keepdims, dtype, out)
+        return result
+
+    def any(self: CsrTensor[SparseOps[A, P]], axis: Axis = None, out: None = None, keepdims: bool = False) -> A:
+        """Tell whether some cell is not zero.
+
+        Examples
+        --------
+        >>> sc.diag([2.0, 0.0]).any(axis=1)
+        array([ True, False])
+        """
+        result: A = totals.any_of(*self._stored, axis, out, keepdims)
+        return result
+
+    def all(self: CsrTensor[SparseOps[A, P]], axis: Axis = None, out: None = None, keepdims: bool = False) -> A:
+        """Tell whether no cell is zero or absent.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).all(axis=1)
+        array([ True, False])
+        """
+        result: A = totals.all_of(*self._stored, axis, out, keepdims)
+        return result
+
     def max(self: CsrTensor[SparseOps[A, P]], axis: Axis = None, out: None = None, keepdims: bool = False) -> A:
         """Return the largest cell, where an absent one is 0. NaN propagates.
 
@@ -869,7 +960,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[-1, -2], [-3, 0]]).max(axis=1)
         array([-1.,  0.])
         """
-        result: A = extrema.extreme("max", *self._parts, axis, out, keepdims)
+        result: A = masks.logically(partial(extrema.extreme, "max"), *self._stored, axis, out, keepdims)
         return result
 
     def min(self: CsrTensor[SparseOps[A, P]], axis: Axis = None, out: None = None, keepdims: bool = False) -> A:
@@ -880,7 +971,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[-1, -2], [-3, 0]]).min(axis=1)
         array([-2., -3.])
         """
-        result: A = extrema.extreme("min", *self._parts, axis, out, keepdims)
+        result: A = masks.logically(partial(extrema.extreme, "min"), *self._stored, axis, out, keepdims)
         return result
 
     def argmax(
@@ -917,7 +1008,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.diag([2.0, 0.0]).count_nonzero(axis=0)
         array([1, 0])
         """
-        result: A = totals.count_nonzero(*self._parts, axis, keepdims)
+        result: A = totals.count_nonzero(*self._stored, axis, keepdims)
         return result
 
     def norm(
@@ -947,7 +1038,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[-1, 0, -3], [0, 0, 0]]).reduce("max", axis=1)
         array([-1.,  0.])
         """
-        result: A = reductions.reduce(*self._parts, op, axis)
+        result: A = reductions.reduce(*masks.as_ones(*self._stored), op, axis)
         return result
 
     def softmax(self, axis: int = -1) -> CsrTensor[B_co]:
@@ -960,7 +1051,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1e4, 0, 1e4]]).softmax().to_dense()
         array([[0.5, 0. , 0.5]])
         """
-        return assemble(reductions.softmax(*self._parts, axis))
+        return assemble(reductions.softmax(*masks.as_ones(*self._stored), axis))
 
     def diagonal(self: CsrTensor[SparseOps[A, P]], k: int = 0) -> A:
         """Return the `k`-th diagonal, dense. Those above the main one are positive.
@@ -970,7 +1061,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).diagonal()
         array([1., 0.])
         """
-        result: A = selection.diagonal("diagonal", *self._parts, k)
+        result: A = masks.logically(partial(selection.diagonal, "diagonal"), *self._stored, k)
         return result
 
     def trace(self: CsrTensor[SparseOps[A, P]], k: int = 0) -> A:
@@ -981,7 +1072,8 @@ class CsrTensor(Generic[B_co]):
         >>> float(sc.eye(3).trace())
         3.0
         """
-        result: A = selection.trace(*self._parts, k)
+        xp = self._structure.context.xp
+        result: A = xp.count_nonzero(self.diagonal(k), axis=-1) if self._is_mask else selection.trace(*self._parts, k)
         return result
 
     # Functions of each cell. Duplicates are summed first.
@@ -989,7 +1081,8 @@ class CsrTensor(Generic[B_co]):
     def map(self: CsrTensor[SparseOps[A, P]], f: Callable[[A], A]) -> CsrTensor[B_co]:
         """Apply a function of the values array that works element by element, and maps 0 to 0.
 
-        `f` is first called on a zero, and refused if it returns anything else.
+        `f` is first called on a zero, and refused if it returns anything else. If it returns booleans, the result is
+        a mask. A mask's own values reach it as ones and zeros.
 
         Examples
         --------
@@ -1041,12 +1134,12 @@ class CsrTensor(Generic[B_co]):
     @property
     def real(self) -> CsrTensor[B_co]:
         """The real parts, on the same pattern."""
-        return assemble(maps.real(*self._parts))
+        return self._moved(maps.real)
 
     @property
     def imag(self) -> CsrTensor[B_co]:
         """The imaginary parts, on the same pattern."""
-        return assemble(maps.imag(*self._parts))
+        return self._moved(maps.imag)
 
     def maximum(self: CsrTensor[SparseOps[A, P]], other: float | CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
         """Return the larger in each cell: with a tensor, on the union of the patterns; or with a number of at most 0.
@@ -1057,7 +1150,7 @@ class CsrTensor(Generic[B_co]):
         array([0., 3.])
         """
         if isinstance(other, CsrTensor):
-            return assemble(maps.on_union("maximum", *self._parts, *other._parts))
+            return self._combined(partial(maps.on_union, "maximum"), other._stored)
         return assemble(maps.clamped("maximum", *self._parts, other))
 
     def minimum(self: CsrTensor[SparseOps[A, P]], other: float | CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
@@ -1069,7 +1162,7 @@ class CsrTensor(Generic[B_co]):
         array([-2.,  0.])
         """
         if isinstance(other, CsrTensor):
-            return assemble(maps.on_union("minimum", *self._parts, *other._parts))
+            return self._combined(partial(maps.on_union, "minimum"), other._stored)
         return assemble(maps.clamped("minimum", *self._parts, other))
 
     # Elementwise
@@ -1082,7 +1175,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[0.0, 1.0]]).gather(np.array([[7.0, 8.0]]))
         array([8.])
         """
-        values: A = elementwise.gather(*self._parts, dense)
+        values: A = elementwise.gather(*masks.as_ones(*self._stored), dense)
         return values
 
     def mul_dense(self: CsrTensor[SparseOps[A, P]], dense: A) -> CsrTensor[B_co]:
@@ -1093,7 +1186,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[0.0, 2.0]]).mul_dense(np.array([[7.0, 8.0]])).values
         array([16.])
         """
-        return assemble(elementwise.mul_dense(*self._parts, dense))
+        return assemble(masks.with_dense(partial(elementwise.mul_dense, dense=dense), *self._stored, dense))
 
     def mul(
         self: CsrTensor[SparseOps[A, P]], other: complex | A | CsrTensor[SparseOps[A, P]], *, grow: bool = False
@@ -1113,8 +1206,8 @@ class CsrTensor(Generic[B_co]):
         array([1.])
         """
         if isinstance(other, CsrTensor):
-            return assemble(multiply.mul_sparse(*self._parts, *other._parts, grow))
-        return assemble(elementwise.mul(*self._parts, other))
+            return assemble(multiply.mul_sparse(*self._stored, *other._stored, grow))
+        return assemble(masks.with_dense(partial(elementwise.mul, other=other), *self._stored, other))
 
     def mul_(self: CsrTensor[SparseOps[A, P]], dense: complex | A) -> CsrTensor[B_co]:
         """Give this object the values of `self.mul(dense)`, and return it. No array is written.
@@ -1128,8 +1221,7 @@ class CsrTensor(Generic[B_co]):
         """
         if isinstance(dense, CsrTensor):
             raise DTypeError("mul_: a sparse factor would change the pattern, which is immutable. Use A = A * B.")
-        self._values = self.mul(dense)._values
-        return cast("CsrTensor[B_co]", self)
+        return self._become("mul_", self.mul(dense))
 
     def mul_nnz(self: CsrTensor[SparseOps[A, P]], v: A, layout: str | None = None) -> CsrTensor[B_co]:
         """Multiply each entry by its own factor.
@@ -1141,7 +1233,10 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense(np.ones((2, 2))).mul_nnz(np.arange(4.0), layout="csc").values
         array([0., 2., 1., 3.])
         """
-        return assemble(elementwise.mul_nnz(*self._parts, v, layout))
+        a, values = self._stored
+        if self._is_mask and not masks.is_boolean(a.context, v):
+            a, values = masks.as_ones(a, values, masks.dtype_beside(a.context, v))
+        return assemble(masks.logically(elementwise.mul_nnz, a, values, v, layout))
 
     def mul_nnz_(self: CsrTensor[SparseOps[A, P]], v: A, layout: str | None = None) -> CsrTensor[B_co]:
         """Give this object the values of `self.mul_nnz(v, layout)`, and return it. No array is written.
@@ -1151,8 +1246,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.eye(2).mul_nnz_(np.array([2.0, 3.0])).values
         array([2., 3.])
         """
-        self._values = self.mul_nnz(v, layout)._values
-        return cast("CsrTensor[B_co]", self)
+        return self._become("mul_nnz_", self.mul_nnz(v, layout))
 
     # SciPy's spellings
 
@@ -1174,7 +1268,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_csr([0, 2], [1, 1], [1.0, 2.0], (1, 2)).toarray()
         array([[0., 3.]])
         """
-        dense: A = export.toarray(*self._parts, order)
+        dense: A = masks.logically(export.to_dense, *self._stored, "toarray", order)
         return dense
 
     def copy(self) -> CsrTensor[B_co]:
@@ -1186,7 +1280,7 @@ class CsrTensor(Generic[B_co]):
         >>> A.copy().values is A.values
         False
         """
-        return assemble(addition.plus_zero(*self._parts, 0))
+        return assemble(addition.plus_zero(*self._stored, 0))
 
     def dot(self: CsrTensor[Any], other: Any) -> Any:
         """Return `A @ other`, or for a number `A * other`.
@@ -1206,7 +1300,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.diag([2.0]).multiply(3).values
         array([6.])
         """
-        return assemble(self.mul(other)._parts)
+        return assemble(self.mul(other)._stored)
 
     def matmat(self: CsrTensor[SparseOps[A, P]], X: A) -> A:
         """Return `A @ X`.
@@ -1241,10 +1335,10 @@ class CsrTensor(Generic[B_co]):
             return self.sparse_matmul(other)
         if hasattr(type(other), "axis_classes"):
             return other.__rmatmul__(self)
-        return products.matmul("matmul", self._structure, self._values, other, False)
+        return self._times_dense("matmul", other, False)
 
     def __rmatmul__(self: CsrTensor[SparseOps[A, P]], other: A) -> A:
-        product: A = products.dense_matmul(other, *self._parts)
+        product: A = masks.with_dense(partial(products.dense_matmul, other), *self._stored, other)
         return product
 
     def __add__(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]] | Literal[0]) -> CsrTensor[B_co]:
@@ -1260,31 +1354,67 @@ class CsrTensor(Generic[B_co]):
         return -self._plus("A - B", other, 1)
 
     def __mul__(self: CsrTensor[SparseOps[A, P]], other: complex | A | CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
-        return assemble(self.mul(other)._parts)
+        return assemble(self.mul(other)._stored)
 
     __rmul__ = __mul__
-    __imul__ = mul_
+
+    def __imul__(self, other: Any) -> Any:  # type: ignore[misc]
+        """Like the library's own arrays, a tensor changes if they can be written, and else the name is rebound."""
+        return self.mul_(other) if self._structure.context.is_writable else self * other
+
+    def __itruediv__(self, other: Any) -> Any:  # type: ignore[misc]
+        return self._become("A /= x", self / other) if self._structure.context.is_writable else self / other
 
     def __truediv__(self: CsrTensor[SparseOps[A, P]], other: complex | A) -> CsrTensor[B_co]:
         if isinstance(other, CsrTensor):
             raise DTypeError("A / B: dividing by a CsrTensor would divide by its absent entries, which are zero.")
-        return assemble(elementwise.divide(*self._parts, other))
+        return assemble(elementwise.divide(*self._beside(other), other))
 
     def __neg__(self) -> CsrTensor[B_co]:
+        if self._is_mask:
+            raise masks.refusal_to_subtract("-M")
         return assemble((self._structure, -self._values))
 
     def __pos__(self) -> CsrTensor[B_co]:
         return self.copy()
 
     def __abs__(self) -> CsrTensor[B_co]:
-        return assemble(maps.named("abs", *self._parts))
+        return self._moved(partial(maps.named, "abs"))
 
     __pow__ = power
 
-    def __eq__(self, other: object) -> Any:
-        """With a tensor: whether the two are the same matrix. With a number: ones, where that holds.
+    def __and__(self, other: Any) -> CsrTensor[B_co]:
+        """Return the mask of the cells where both masks hold. `|` and `^` work likewise.
 
-        Duplicates are summed first, and an absent entry is a zero.
+        Examples
+        --------
+        >>> A = sc.diag([1.0, 2.0, 3.0])
+        >>> ((A > 1) & (A != 0)).diagonal()
+        array([False,  True,  True])
+        """
+        masks.require_mask("M & N", *self._stored)
+        if isinstance(other, CsrTensor) or not masks.is_boolean(self._structure.context, other):
+            masks.require_mask("M & N", *stored_in("M & N", "N", other))
+        return assemble((self * other)._stored)
+
+    def __or__(self, other: CsrTensor[Any]) -> CsrTensor[B_co]:
+        return self._combined(partial(addition.add_scaled, "M | N"), self._other_mask("M | N", other))
+
+    def __xor__(self, other: CsrTensor[Any]) -> CsrTensor[B_co]:
+        return self._combined(partial(addition.add_scaled, "M ^ N", beta=-1), self._other_mask("M ^ N", other))
+
+    __rand__ = __and__
+
+    def __invert__(self) -> NoReturn:
+        raise UnsupportedError(
+            "~M would hold for every absent entry, so the result would be dense. For the cells of N that are not in M, "
+            "use N > M; for A outside M, use A - A * M."
+        )
+
+    def __eq__(self, other: object) -> Any:
+        """With a tensor: whether the two are the same matrix. With a number: the mask of where that holds.
+
+        With a dense matrix, it is dense. Duplicates are summed first, and an absent entry is a zero.
 
         Examples
         --------
@@ -1293,23 +1423,24 @@ class CsrTensor(Generic[B_co]):
         (True, 1)
         """
         if isinstance(other, CsrTensor):
-            return other is self or comparison.same_matrix(*self._parts, *other._parts)
+            left, right = masks.in_numbers([self._stored, other._stored])
+            return other is self or comparison.same_matrix(*left, *right)
         return self._compared("==", other)
 
     def __ne__(self, other: object) -> Any:
         return not self == other if isinstance(other, CsrTensor) else self._compared("!=", other)
 
-    def __lt__(self, other: Any) -> CsrTensor[B_co]:
-        return self._ordered("<", other)
+    def __lt__(self, other: Any) -> Any:
+        return self._compared("<", other)
 
-    def __le__(self, other: Any) -> CsrTensor[B_co]:
-        return self._ordered("<=", other)
+    def __le__(self, other: Any) -> Any:
+        return self._compared("<=", other)
 
-    def __gt__(self, other: Any) -> CsrTensor[B_co]:
-        return self._ordered(">", other)
+    def __gt__(self, other: Any) -> Any:
+        return self._compared(">", other)
 
-    def __ge__(self, other: Any) -> CsrTensor[B_co]:
-        return self._ordered(">=", other)
+    def __ge__(self, other: Any) -> Any:
+        return self._compared(">=", other)
 
     __hash__ = object.__hash__
 
@@ -1318,6 +1449,9 @@ class CsrTensor(Generic[B_co]):
             "A CsrTensor never becomes dense implicitly, so other libraries cannot take it as an operand. "
             "For SciPy, scikit-learn and the like, pass A.to_scipy()."
         )
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return array_function(self, function, args, options)
 
     if not TYPE_CHECKING:
         # A type checker would take every misspelt name for an attribute.
@@ -1328,16 +1462,16 @@ class CsrTensor(Generic[B_co]):
             raise hints.missing(name)
 
     def __bool__(self) -> NoReturn:
-        raise DTypeError("The truth value of a CsrTensor is ambiguous. Test A.nnz, or A.values.")
+        raise DTypeError("The truth value of a CsrTensor is ambiguous. Use A.any(), A.all() or A.nnz.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return transfer.state_of(*self._parts)
+        return transfer.state_of(*self._stored)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._structure, self._values = transfer.from_state(state)
 
     def __copy__(self) -> CsrTensor[B_co]:
-        return assemble(self._parts)
+        return assemble(self._stored)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> CsrTensor[B_co]:
         # The pattern is immutable, so copies share it.
@@ -1350,26 +1484,75 @@ class CsrTensor(Generic[B_co]):
         return picture.as_html(self._structure, self._values)
 
     @property
-    def _parts(self) -> Parts:
+    def _is_mask(self) -> bool:
+        return masks.is_mask(self._structure, self._values)
+
+    @property
+    def _stored(self) -> Parts:
+        """The parts as they are. Only what knows about masks may be given these."""
         self._structure.check_still_fit(self._values)
         return self._structure, self._values
 
-    def _compared(self, symbol: str, other: object) -> Any:
-        number = comparison.as_number(other)
-        return NotImplemented if number is None else assemble(comparison.with_number(*self._parts, symbol, number))
+    @property
+    def _parts(self) -> Parts:
+        """The parts in numbers: a mask is a matrix of ones."""
+        return masks.as_numbers(*self._stored)
 
-    def _ordered(self, symbol: str, other: object) -> CsrTensor[B_co]:
-        if (number := comparison.as_number(other)) is None:
-            raise comparison.order_refusal(symbol)
-        return assemble(comparison.with_number(*self._parts, symbol, number))
+    def _beside(self, operand: object) -> Parts:
+        """Likewise, with a mask in the precision of a dense operand."""
+        a, values = self._stored
+        return masks.as_numbers(a, values, masks.dtype_beside(a.context, operand)) if self._is_mask else (a, values)
+
+    def _moved(self, function: Callable[..., Parts], *args: Any) -> CsrTensor[Any]:
+        """Apply a function of the parts that keeps a mask a mask."""
+        return assemble(masks.logically(function, *self._stored, *args))
+
+    def _combined(self, function: Callable[..., Parts], other: Parts) -> CsrTensor[Any]:
+        return assemble(masks.combined(function, self._stored, other))
+
+    def _times_dense(self, op: str, rhs: Any, transpose: bool) -> Any:
+        a, values = self._structure, self._values
+        if values.dtype != a.context.boolean:
+            return products.matmul(op, a, values, rhs, transpose)
+        return masks.with_dense(partial(products.matmul, op, rhs=rhs, transpose=transpose), *self._stored, rhs)
+
+    def _become(self, op: str, result: CsrTensor[Any]) -> CsrTensor[Any]:
+        """Take the values of a result on the same pattern."""
+        device_of = self._structure.context.device_of
+        if device_of(result._values) is None and device_of(self._values) is not None:
+            raise UnsupportedError(
+                f"{op} would leave traced values in a tensor that may outlive the trace. Assign the result of "
+                f"{op.removesuffix('_')} instead."
+            )
+        self._values = result._values
+        return self
+
+    def _other_mask(self, op: str, other: object) -> Parts:
+        theirs = stored_in(op, "N", other)
+        for parts in self._stored, theirs:
+            masks.require_mask(op, *parts)
+        return theirs
+
+    def _compared(self, symbol: str, other: object) -> Any:
+        if isinstance(other, CsrTensor):
+            left, right = masks.in_numbers([self._stored, other._stored])
+            return assemble(comparison.with_matrix(*left, *right, symbol))
+        if (number := comparison.as_number(other)) is not None:
+            return assemble(comparison.with_number(*self._parts, symbol, number))
+        if symbol in ("==", "!=") and not comparison.is_matrix_like(other):
+            return NotImplemented
+        return comparison.with_dense(*self._beside(other), symbol, other)
 
     def _plus(self, op: str, other: object, sign: int) -> CsrTensor[Any]:
-        if isinstance(other, CsrTensor):
-            return assemble(addition.add_scaled(op, *self._parts, *other._parts, 1, sign, None))
-        return assemble(addition.plus_zero(*self._parts, other))
+        if not isinstance(other, CsrTensor):
+            return assemble(addition.plus_zero(*self._stored, other))
+        if sign < 0 and self._is_mask and other._is_mask:
+            raise masks.refusal_to_subtract("M - N")
+        return self._combined(partial(addition.add_scaled, op, beta=sign), other._stored)
 
     def _one_matrix(self, op: str, fix: str = "Select one first, with A.with_values(A.values[i]).") -> Parts:
-        parts = self._parts
+        """Return the parts as they are stored."""
+        parts = self._stored
         if self._values.ndim != 1:
             raise UnsupportedError(f"{op}: expected one matrix; got a batch of shape {self.shape}. {fix}")
         return parts

@@ -12,6 +12,7 @@ from .._pattern.structure import Structure
 from .._primitives.casts import widened
 from .._primitives.dense import scatter_add
 from .._primitives.lines import line_sum
+from . import masks
 from .axes import Axes, Axis, parse_axes
 from .elementwise import astype
 from .reordering import coalesce
@@ -32,17 +33,23 @@ def summed(a: Structure, values: Array, axes: Axes) -> Array:
     return context.call(line_sum, values, a, -1 - axes.matrix[0])
 
 
+def _cast(op: str, a: Structure, values: Array, dtype: DType) -> Array:
+    return astype(a, values, a.context.resolve_dtype(op, dtype), op)[1]
+
+
 def total(
     a: Structure, values: Array, axis: Axis, dtype: DType = None, out: Any = None, keepdims: bool = False
 ) -> Array:
     axes = parse_axes("sum", a, values, axis, keepdims, out)
-    return axes.shaped(a, summed(a, values if dtype is None else astype(a, values, dtype, "sum")[1], axes))
+    if dtype is None and masks.is_mask(a, values):
+        return _count(a, values, axes)
+    return axes.shaped(a, summed(a, values if dtype is None else _cast("sum", a, values, dtype), axes))
 
 
 def mean(a: Structure, values: Array, axis: Axis, dtype: DType, out: Any, keepdims: bool) -> Array:
     axes = parse_axes("mean", a, values, axis, keepdims, out)
     if dtype is not None:
-        values = astype(a, values, dtype, "mean")[1]
+        values = _cast("mean", a, values, dtype)
     # The sum may overflow half precision where the mean does not.
     means = summed(a, widened(a.context, values), axes) / float(axes.cells)
     return axes.shaped(a, means if means.dtype == values.dtype else a.context.xp.astype(means, values.dtype))
@@ -63,11 +70,24 @@ def counting_dtype(op: str, a: Structure, matrices: int, along: int | None = Non
     return context.xp.float32
 
 
+def any_of(a: Structure, values: Array, axis: Axis, out: Any, keepdims: bool) -> Array:
+    return _count(a, values, parse_axes("any", a, values, axis, keepdims, out)) > 0
+
+
+def all_of(a: Structure, values: Array, axis: Axis, out: Any, keepdims: bool) -> Array:
+    axes = parse_axes("all", a, values, axis, keepdims, out)
+    # No count exceeds the values, and the number of cells may not fit the counts' dtype.
+    return _count(a, values, axes) == min(axes.cells, math.prod(values.shape) + 1)
+
+
 def count_nonzero(a: Structure, values: Array, axis: Axis, keepdims: bool) -> Array:
+    return _count(a, values, parse_axes("count_nonzero", a, values, axis, keepdims))
+
+
+def _count(a: Structure, values: Array, axes: Axes) -> Array:
     context, xp = a.context, a.context.xp
-    axes = parse_axes("count_nonzero", a, values, axis, keepdims)
-    a, values = coalesce(a, values)
-    marks = values != 0
+    a, values = masks.logically(coalesce, a, values)
+    marks = values if masks.is_mask(a, values) else values != 0
     if len(axes.matrix) == 2:
         everything = len(axes.leading) == values.ndim - 1
         return axes.shaped(a, xp.count_nonzero(marks, axis=None if everything else (*axes.leading, -1)))

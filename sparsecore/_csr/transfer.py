@@ -33,12 +33,12 @@ def to_device(structure: Structure, values: Array, device: Device) -> Parts:
 
 def to_backend(structure: Structure, values: Array, backend: AnyBackend | str, device: Device) -> Parts:
     source, target = structure.context, context_of(backend)
-    name = source.names[values.dtype]
+    name = source.dtype_name(values)
     # Half precision widens, exactly, on a backend that lacks it. Double narrows, as that library's own arrays do.
-    dtype = name if name in target.backend.dtypes else SINGLE_OF.get(name, "float32")
+    dtype = name if name == "bool" or name in target.backend.dtypes else SINGLE_OF.get(name, "float32")
     indptr, indices, values = _arrays(structure, values, on_host=target.array_type is not source.array_type)
     inputs = Inputs("to_backend", backend, device, dtype, "none", values)
-    return formats.from_csr(inputs, indptr, indices, values, structure.shape)
+    return inputs.finish(formats.from_csr(inputs, indptr, indices, values, structure.shape))
 
 
 def describe_backend(backend: AnyBackend, device: Device) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def state_of(structure: Structure, values: Array) -> dict[str, Any]:
     # A differentiable array pickles itself, and so stays a parameter and follows a loader's device map.
     own = context.capabilities.autodiff.differentiate is not None
     arrays = dict(zip(("indptr", "indices", "values"), _arrays(structure, values, on_host=not own), strict=True))
-    about = {"version": _VERSION, "dtype": context.names[values.dtype], "shape": structure.shape}
+    about = {"version": _VERSION, "dtype": context.dtype_name(values), "shape": structure.shape}
     return {**about, **describe_backend(context.backend, None if own else structure.device), **arrays}
 
 
@@ -85,4 +85,4 @@ def from_state(state: dict[str, Any]) -> Parts:
     check_state(op, state, _VERSION, ("indptr", "indices", "values"), ("shape",))
     arrays = state["indptr"], state["indices"], state["values"]
     inputs = Inputs(op, state["backend"], state["device"], state["dtype"], "none", *arrays)
-    return formats.from_csr(inputs, *arrays, state["shape"])
+    return inputs.finish(formats.from_csr(inputs, *arrays, state["shape"]))

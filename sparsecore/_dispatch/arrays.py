@@ -11,7 +11,7 @@ from .._contract.aliases import Array, Device, DType, Namespace
 from .._contract.dtypes import DTYPES, dtype_names, promote_names
 from .._contract.errors import BackendError, DeviceError, DTypeError
 from .._contract.protocol import AnyBackend
-from .._validate.arrays import are_apart, is_array, resolve_device, type_name
+from .._validate.arrays import are_apart, from_pandas, is_array, resolve_device, type_name
 from .._validate.sizes import host_memory, require_memory
 from .._validate.values import unordered_error
 from .capabilities import Capabilities
@@ -45,8 +45,9 @@ class BackendArrays:
         self.array_type = self.capabilities.interop.array_type
         self.names = dtype_names(self.xp)
         self.dtypes = {name: dtype for dtype, name in self.names.items()}
+        self.boolean = self.xp.empty(0, dtype=self.xp.bool).dtype
         self.takes_numpy = self.capabilities.interop.takes_numpy
-        self._writable = _is_writable(self.xp)
+        self.is_writable = _is_writable(self.xp)
         self._array_device = self.capabilities.devices.array_device
 
     def device_of(self, array: Array) -> Device | None:
@@ -61,7 +62,7 @@ class BackendArrays:
         return self.backend.from_host(array, device) if self.takes_numpy and isinstance(array, np.ndarray) else array
 
     def can_write_like(self, array: Array) -> bool:
-        return self._writable or isinstance(array, np.ndarray)
+        return self.is_writable or isinstance(array, np.ndarray)
 
     def copy(self, array: Array) -> Array:
         return self.xp.astype(array, array.dtype, copy=True)
@@ -90,6 +91,18 @@ class BackendArrays:
     def require_real(self, op: str, values: Array) -> None:
         if self.is_complex(values):
             raise unordered_error(op, values.dtype)
+
+    def means_boolean(self, dtype: object) -> bool:
+        """Tell whether a `dtype` argument asks for a mask."""
+        if dtype is bool or isinstance(dtype, str):
+            return dtype in (bool, "bool")
+        if _is_for_numpy(dtype):
+            return np.dtype(dtype).kind == "b"
+        return type(dtype) is type(self.boolean) and dtype == self.boolean
+
+    def dtype_name(self, values: Array) -> str:
+        """Name the dtype of a tensor's values, which may be a mask's."""
+        return "bool" if values.dtype == self.boolean else self.names.get(values.dtype, str(values.dtype))
 
     def resolve_dtype(self, op: str, dtype: object) -> DType:
         """Return a supported dtype given as the backend's own, as NumPy's, or by name."""
@@ -120,6 +133,8 @@ class BackendArrays:
     def _own_subclass(self, op: str, name: str, array: Array) -> Array:
         if hasattr(array, "sampled_matmul"):
             raise DTypeError(f"{op}: {name} must be dense; got a CsrTensor. For sparse operands, see A @ B and A * B.")
+        if self.array_type is np.ndarray or self.takes_numpy:
+            array = from_pandas(array)
         if not self.is_own(array):
             error = BackendError if is_array(array) else DTypeError
             fix = "Convert it with CsrTensor.from_scipy." if hasattr(array, "tocsr") else "Convert one of them first."

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 
 from .._contract import optional
 from .._contract.aliases import Array, Device, Shape
+from .._contract.errors import BackendError
 from .._contract.memory_space import MemorySpace
 from .._contract.primitive import methods
 from .._contract.protocol import AnyBackend, SparseOps
@@ -88,6 +89,14 @@ def _protocol_arities() -> dict[str, int]:
     return arities
 
 
+def _expected_signature(name: str, arity: int) -> str:
+    protocols = [protocol for _, protocol in inspect.getmembers(optional, inspect.isclass) if name in vars(protocol)]
+    if not protocols:
+        return f" with {arity} arguments"
+    spec = inspect.getfullargspec(vars(protocols[0])[name])
+    return f"({', '.join([*spec.args[1:], *[f'*{spec.varargs}'] * bool(spec.varargs)])})"
+
+
 def _binds(function: Callable[..., Any], count: int) -> bool:
     try:
         inspect.signature(function, follow_wrapped=False).bind(*[None] * count)
@@ -162,13 +171,16 @@ class Capabilities:
         self.devices = self._group(DeviceHooks)
         self.interop = self._group(InteropHooks, array_type=array_type_of(backend), takes_numpy=takes_numpy(backend))
         self.kernels = self._group(KernelHooks)
+        # So that a mistyped signature is reported now, and not when its operation is first used.
+        for name in methods():
+            self.method(name)
 
     def __repr__(self) -> str:
         found = sorted(filter(self.offers, _protocol_arities()))
         return f"<Capabilities of {self._backend.name!r}: {', '.join(found) or 'no optional methods'}>"
 
     def offers(self, name: str) -> bool:
-        """Tell whether the backend has the method of this name, with a signature that fits."""
+        """Tell whether the backend has the method of this name, and raise if its signature does not fit."""
         return self.method(name) is not None
 
     def method(self, name: str) -> Callable[..., Any] | None:
@@ -202,8 +214,14 @@ class Capabilities:
             return lambda *args: getattr(backend, name)(*args)
         found: Callable[..., Any] | None = getattr(backend, name, None)
         arities = _protocol_arities() | {method.name: method.arity for method in methods().values()}
-        if found is None or name not in arities or not _fits(found, arities[name]):
+        if not callable(found) or name not in arities:
             return None
+        if not _fits(found, arities[name]):
+            raise BackendError(
+                f"Backend {backend.name!r} has {name}{inspect.signature(found)}, but sparsecore calls "
+                f"{name}{_expected_signature(name, arities[name])}. Change it to that or, if it has another "
+                "purpose, rename it."
+            )
         if name in _BYPASSES and not _knows_the_handles(backend, name):
             return None
         if name in vars(optional.Shortcuts) or name == "trusted_kernel":

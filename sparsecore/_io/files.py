@@ -12,7 +12,7 @@ from .._contract.errors import FormatError
 from .._contract.optional import NativeArrays
 from .._csr import formats, native
 from .._csr.inputs import Inputs
-from .._csr.tensor import B, CsrTensor, assemble, parts_of
+from .._csr.tensor import B, CsrTensor, assemble, stored_in
 from .file_formats import FORMATS, choose_format
 from .mtx_read import read_mtx
 from .mtx_write import write_mtx
@@ -80,8 +80,8 @@ def load(
     inputs = Inputs(f"load: {name or 'the open file'}", backend, device, dtype, operation)
     with reading(inputs.op, path) as file:
         stored = _read(inputs, file, choose_format(inputs.op, name, format))
-    # CSR entries stay as stored, but boolean duplicates would then add up to more than True.
-    as_stored = stored.format == "csr" and not native.is_boolean(inputs, stored)
+    # CSR entries stay as stored, but boolean duplicates that are cast would then add up to more than True.
+    as_stored = stored.format == "csr" and not (inputs.dtype is not None and native.is_boolean(inputs, stored))
     parts = formats.from_csr(inputs, *stored[1:]) if as_stored else native.from_arrays(inputs, stored)
     if parts[1].ndim != 1:
         raise FormatError(f"{inputs.op}: the values have too many axes: shape {tuple(stored.values.shape)}.")
@@ -119,7 +119,7 @@ def save(path: str | os.PathLike[str] | IO[bytes] | io.IOBase, A: CsrTensor[Any]
     name = name_of("save", path)
     op = f"save: {name or 'the open file'}"
     format = choose_format(op, name, format)
-    parts_of("save", "A", A)
+    stored_in("save", "A", A)
     A._one_matrix("save")
     with writing(op, path) as file, FORMATS[format](file, "wb") as stream:
         if format == "npz":

@@ -32,7 +32,7 @@ def refuse_zero_bytes(text: str, first_line: int) -> None:
 
 def read_line(stream: TextIO, number: int, start: str = "") -> str:
     """Return the line that begins with `start`, or "" at the end of the file. Comments and spaces may be any length."""
-    line = start + stream.readline(_LONGEST_LINE)
+    line = start if start.endswith("\n") else start + stream.readline(_LONGEST_LINE)
     while not line.endswith("\n") and (more := stream.readline(_LONGEST_LINE)):
         # The % stays, so that what follows is still a comment.
         line = _SPACES.sub(" ", _COMMENT.sub("%", line))

@@ -141,4 +141,9 @@ def read_mtx(inputs: Inputs, stream: TextIO) -> Coordinates:
     else:
         require_memory(op, claim, header.entries * value_size, host_memory())
         entries = _array_entries(*_read_nonzeros(op, stream, header), header)
-    return entries if header.symmetry == "general" else _mirrored(entries, header.symmetry)
+    if header.symmetry != "general":
+        entries = _mirrored(entries, header.symmetry)
+    # Whoever has since written other numbers into the file means them.
+    if header.is_boolean and np.isin(entries.values, (0, 1)).all():
+        entries = entries._replace(values=entries.values.astype(bool))
+    return entries

@@ -13,6 +13,9 @@ from .._contract.errors import FormatError
 from .mtx_lines import line_error, quoted, read_line, read_pieces, refuse_zero_bytes
 from .mtx_numbers import first_overflow, line_problem, parse_table, whole_number
 
+BOOLEAN_MARK = "% sparsecore dtype: bool"
+"""The format has no booleans. This comment, straight after the banner, says that the integers stand for them."""
+
 _BLOCK_CHARACTERS = 1 << 20
 _LARGEST_SIZE = 10**40
 _FIELDS = {
@@ -42,6 +45,7 @@ class Header(NamedTuple):
     shape: tuple[int, int]
     entries: int
     lines: int
+    is_boolean: bool
 
     @property
     def columns(self) -> np.dtype[np.void]:
@@ -81,10 +85,12 @@ def _read_banner(stream: TextIO) -> tuple[int, list[str]]:
 
 def read_header(stream: TextIO) -> Header:
     number, (layout, field, symmetry) = _read_banner(stream)
+    start = stream.readline(len(BOOLEAN_MARK) + 1)
+    is_boolean = field == "integer" and start.strip() == BOOLEAN_MARK
     words: list[str] = []
     while not words:
         number += 1
-        line = read_line(stream, number)
+        line, start = read_line(stream, number, start), ""
         if not line:
             raise FormatError("the file ends before the line that gives the matrix's size.")
         words = line.split()
@@ -100,7 +106,7 @@ def read_header(stream: TextIO) -> Header:
     if not count:
         side = rows - (symmetry == "skew-symmetric")
         count = [rows * columns if symmetry == "general" else side * (side + 1) // 2]
-    return Header(layout == "coordinate", field, symmetry, (rows, columns), count[0], number)
+    return Header(layout == "coordinate", field, symmetry, (rows, columns), count[0], number, is_boolean)
 
 
 class Block(NamedTuple):

@@ -7,6 +7,7 @@ from typing import BinaryIO
 import numpy as np
 
 from .._contract.data import CsrData
+from .mtx_text import BOOLEAN_MARK
 
 _BLOCK_ENTRIES = 1 << 16
 
@@ -14,8 +15,11 @@ _BLOCK_ENTRIES = 1 << 16
 def write_mtx(stream: BinaryIO, data: CsrData) -> None:
     is_complex = data.values.dtype.kind == "c"
     banner = f"%%MatrixMarket matrix coordinate {'complex' if is_complex else 'real'} general"
+    values = data.values
+    if values.dtype == bool:
+        banner, values = f"{banner.replace('real', 'integer')}\n{BOOLEAN_MARK}", values.view(np.uint8)
     stream.write(f"{banner}\n{data.shape[0]} {data.shape[1]} {len(data.indices)}\n".encode())
-    parts = [data.values.real, data.values.imag] if is_complex else [data.values]
+    parts = [values.real, values.imag] if is_complex else [values]
     # The format has no dtypes. `repr` gives the shortest text for the double that equals each value.
     line = " ".join(["%r"] * (2 + len(parts))) + "\n"
     for start in range(0, len(data.indices), _BLOCK_ENTRIES):

@@ -19,6 +19,7 @@ from .._csr.inputs import Inputs
 from .._csr.native import as_scipy, scipy_arrays
 from .._validate.sizes import host_memory, require_memory
 from .footprint import require_entries
+from .zip_streams import first_archive
 
 _LONGEST_LABEL = 1 << 16
 """The most bytes that `format` and `shape` may take."""
@@ -97,8 +98,7 @@ def _unpack(inputs: Inputs, stored: _Archive) -> NativeArrays[Any]:
 
 def read_npz(inputs: Inputs, file: BinaryIO) -> NativeArrays[Any]:
     try:
-        # A zip file's table of contents is at its end, and a pipe cannot go back from there.
-        with zipfile.ZipFile(file if file.seekable() else io.BytesIO(file.read())) as archive:
+        with first_archive(file) as archive:
             return _unpack(inputs, _Archive(archive))
     except SparseError:
         raise

@@ -70,7 +70,7 @@ class Structure:
                 f"The pattern has {self.nnz} entries, but its values now have shape {tuple(values.shape)}. "
                 "They were resized in place; build the tensor again."
             )
-        if not self.context.supports(values):
+        if not (self.context.supports(values) or values.dtype == self.context.boolean):
             raise DTypeError(f"The values now have dtype {values.dtype}, but {self.context.supported_dtypes()}.")
         if are_apart(self.context.device_of(values), self.device):
             raise DeviceError(f"The pattern is on {self.device}, but its values are now on {values.device}.")

@@ -14,6 +14,7 @@ from .._contract.aliases import Array, Device, DType
 from .._contract.errors import DTypeError, FormatError, ShapeError, UnsupportedError
 from .._contract.memory_space import MemorySpace
 from .._contract.protocol import SparseOps
+from .._csr.comparison import is_matrix_like
 from .._csr.inputs import Inputs
 from .._csr.tensor import B, B_co, CsrTensor, assemble
 from .._csr.transfer import check_state, describe_backend
@@ -21,6 +22,7 @@ from .._dispatch.current_device import on_own_device
 from .._primitives.casts import conjugate
 from .._validate.arrays import require_one_backend, require_one_device, resolve_device, type_name
 from .._validate.operands import check_product
+from .._validate.values import as_scalar
 from . import expansion
 from .equality import same_elements
 from .layout import Layout, check_payload, checked_layout, dense_layout, permuted
@@ -46,6 +48,8 @@ def _unscalar(given: Any) -> Any:
 
 def _stored(op: str, name: str, given: Any, backend: Any, device: Device, dtype: DType) -> Storage:
     inputs = Inputs(op, backend, device, dtype, "none", given)
+    if inputs.asks_for_mask:
+        raise DTypeError(f"{op}: only a CsrTensor can hold booleans; {inputs.context.supported_dtypes()}.")
     return Storage(inputs.context, inputs.numbers(name, _unscalar(given)))
 
 
@@ -342,6 +346,8 @@ class StructuredTensor(Generic[B_co]):
     def __eq__(self, other: object) -> bool:
         """Tell whether the two have the same elements, on one backend and device. Their layouts may differ."""
         if not isinstance(other, StructuredTensor):
+            if is_matrix_like(other) or as_scalar(other) is not None:
+                raise DTypeError(f"A StructuredTensor cannot be compared with {type_name(other)}. Use t.to_dense().")
             return NotImplemented
         if other is self:
             return True
@@ -353,6 +359,12 @@ class StructuredTensor(Generic[B_co]):
 
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         raise DTypeError("A StructuredTensor never becomes dense implicitly. Use t.to_dense(), or t.payload.")
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function in (np.array_equal, np.array_equiv):
+            # These would swallow the error, and answer False.
+            self.__array__()
+        return np.empty(0).__array_function__(function, (), args, options)
 
     def __getstate__(self) -> dict[str, Any]:
         context, payload = self._storage.context(), self._payload

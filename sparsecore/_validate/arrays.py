@@ -24,9 +24,19 @@ def type_name(value: object) -> str:
     return kind.__name__ if library == "builtins" else f"{library}.{kind.__name__}"
 
 
+def library_of(array: object) -> str:
+    """Name the library that an array comes from. JAX's arrays are defined in jaxlib."""
+    return type(array).__module__.partition(".")[0].removesuffix("lib")
+
+
 def is_array(value: object) -> bool:
     """Tell a dense array of any library from lists, scalars and sparse matrices."""
     return hasattr(value, "__dlpack__") or (hasattr(value, "__array_namespace__") and not isinstance(value, np.generic))
+
+
+def from_pandas(value: Any) -> Any:
+    """Return a Series or a DataFrame as a NumPy array, without its labels, and anything else as it is."""
+    return np.asarray(value) if hasattr(type(value), "iloc") else value
 
 
 def array_type_of(backend: Any) -> type[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -50,5 +51,7 @@ def as_scalar(value: Any) -> complex | None:
             return complex(value)
         return float(value) if isinstance(value, np.floating | np.integer | np.bool) else None
     if isinstance(value, int):
+        if abs(value) > sys.float_info.max:
+            raise DTypeError(f"An integer of {value.bit_length()} bits is too large for any float. Use math.inf.")
         return float(value)
     return value if isinstance(value, float | complex) else None

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import numbers
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -54,5 +54,5 @@ class Inverse(ABC):
 
 
 def check_tolerance(solver: str, name: str, value: object) -> None:
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+    if not isinstance(value, numbers.Real) or not 0 <= value <= sys.float_info.max:  # type: ignore[operator]
         raise OptionError(f"{solver}: {name} must be a finite number, 0 or more; got {value!r}.")
