@@ -30,7 +30,7 @@ def require_small_residual(name: str, attempt: Attempt, unmet: Array, what: str,
         return
     measures = attempt.plain_residual(), attempt.size_of(attempt.residual), attempt.allowed, attempt.rounding_share()
     column, (plain, weighted, needed, blur) = _first(attempt, unmet, *measures)
-    _, (beyond_rounding,) = _first(attempt, unmet, attempt.beyond_rounding(is_refined=True))
+    _, (beyond_rounding,) = _first(attempt, unmet, attempt.beyond_rounding())
     if attempt.tolerance.rtol is not None and beyond_rounding <= 1 and blur < MOST_CHANGE:
         wider = ", or solve in double precision (float64)" if equations.is_single else ""
         advice = f"Rounding allows no less. Leave rtol at its default{wider}, or give the solver rtol={3 * plain:.0e}."

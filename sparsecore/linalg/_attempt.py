@@ -15,8 +15,6 @@ from ._operator import by_columns, by_rows, in_range, largest, norms, power_of_t
 _DOUBLE_RTOL, _SINGLE_RTOL = 1e-8, 1e-5
 # In ulps of a row's terms: what a factorisation may add to the residual. Stable factors add about ten.
 _GROWTH = 64
-# In ulps of a solution's largest element. A row with smaller terms may hold nothing but noise.
-_NOISE = 1000
 
 
 class Tolerance(NamedTuple):
@@ -46,7 +44,7 @@ class Attempt:
     def start_from(self, x0: Array) -> None:
         """A guess whose rounding alone would drown `b`, as any does for a column of zeros, is left out."""
         self._move_to(by_columns(x0) / self.scales)
-        is_useful = self.size_of(self._terms) * self.equations.operator.precision < 1
+        is_useful = self.rounding_share() < 1
         if not self._xp.all(is_useful):
             self._move_to(self._xp.where(is_useful, self.x, self._xp.zeros_like(self.x)))
 
@@ -61,15 +59,11 @@ class Attempt:
 
     # Row by row. No choice of units changes these.
 
-    def beyond_rounding(self, is_refined: bool) -> Array:
+    def beyond_rounding(self) -> Array:
         """Return how many times the worst row's residual is what rounding explains."""
-        xp, equations, terms = self._xp, self.equations, self._terms
-        if is_refined:
-            # Such as the row `x[i] == 0`, which is 100% off for any noise in `x[i]`, however small it has become.
-            typical = largest(self._context, self.x / equations.columns) / equations.rows
-            terms = xp.where(terms > _NOISE * equations.operator.precision * typical, terms, typical)
-        allowed = (equations.rounding + _GROWTH * equations.operator.precision) * terms
-        allowed += DTYPES[self._context.names[terms.dtype]].tiny
+        xp, equations = self._xp, self.equations
+        allowed = (equations.rounding + _GROWTH * equations.operator.precision) * self._terms
+        allowed += DTYPES[self._context.names[allowed.dtype]].tiny
         return xp.max(xp.abs(self.residual) / allowed, axis=0)
 
     def noise(self) -> Array:
@@ -111,15 +105,23 @@ class Attempt:
         share = float(atol) / self.scales / self._plain_size
         return in_range(self._context, self._xp.maximum(share, self._xp.full_like(share, float(rtol))))
 
+    def _size_of_excess(self) -> Array:
+        xp = self._xp
+        excess = xp.abs(self.residual) - self.equations.rounding * self._terms
+        return self.size_of(xp.maximum(excess, xp.zeros_like(excess)))
+
+    def is_rounding_in_norm(self) -> Array:
+        return self._size_of_excess() <= _GROWTH * self.equations.operator.precision
+
     def beyond_tolerance(self, allows_rounding: bool) -> Array:
         """Return how many times the residual is what the tolerance allows."""
-        xp, excess = self._xp, self._xp.abs(self.residual)
-        if allows_rounding:
-            excess = xp.maximum(excess - self.equations.rounding * self._terms, xp.zeros_like(excess))
-        size = self.size_of(excess)
+        size = self._size_of_excess() if allows_rounding else self.size_of(self.residual)
         if self.tolerance.rtol is not None:
-            size = xp.maximum(size, self.plain_residual())
+            size = self._xp.maximum(size, self.plain_residual())
         return size / self.allowed
+
+    def size_of_rounding(self) -> Array:
+        return self.equations.operator.precision * self.size_of(self._terms)
 
     def plain_residual(self) -> Array:
         """Return `norm(b - A @ x) / norm(b)`, for the `x` that the user would get."""

@@ -10,23 +10,30 @@ import numpy as np
 from .._contract.aliases import Array
 from .._contract.errors import DeviceError, OptionError, SolveError
 from .._csr.tensor import CsrTensor
-from .._dispatch.context import Context, context_of
-from .._pattern.structure import from_indices
+from .._dispatch.context import Context
 from .._primitives.solves import Request
 from .._validate.options import check_choice
 from ._acceptance import DOUBLE_WOULD_NOT, IF_SINGULAR
-from ._equations import Equations
-from ._operator import Operator
-from ._refinement import Refined, estimate_condition, require_regular
+from ._host_factors import HostFactors, Pivoting, stable_factors
+from ._refinement import Refined, require_regular
 from ._solver import Inverse, check_tolerance
-from ._superlu import SuperLU, ZeroPivotError, require_size
+from ._superlu import ZeroPivotError, require_size
 
 # Narrow panels factor a plane mesh a quarter faster than SuperLU's default, and other matrices as fast. Without
 # relaxed supernodes, the factors store no zeros for each solve to read.
-_GENERAL = {"panel_size": 4, "relax": 1, "diag_pivot_thresh": 0.1}
-_SYMMETRIC = {**_GENERAL, "permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+_TUNED = {"panel_size": 4, "relax": 1}
+# Pivots are chosen by size, and so depend on units that scaling cannot always make out. If the first choice proves
+# unstable, there are the diagonal, which no units affect, and the rows as the user scaled them.
+_GENERAL = (
+    Pivoting({**_TUNED, "diag_pivot_thresh": 0.1}),
+    Pivoting({**_TUNED, "diag_pivot_thresh": 0}),
+    Pivoting(_TUNED, is_scaled=False),
+)
+_SYMMETRIC = Pivoting(
+    {**_TUNED, "permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+)
 # In its own order and without pivoting, a triangular matrix is its own factor.
-_IN_ORDER = {"permc_spec": "NATURAL", "diag_pivot_thresh": 0, "panel_size": 1, "relax": 1}
+_IN_ORDER = Pivoting({"permc_spec": "NATURAL", "diag_pivot_thresh": 0, "panel_size": 1, "relax": 1})
 
 
 @dataclass(frozen=True)
@@ -71,12 +78,16 @@ class LU:
         advice = IF_SINGULAR
         if self.symmetric:
             advice = f"Try LU(), which pivots for stability. If that fails too: {advice}"
-        factors = _HostFactors("LU", matrix, _SYMMETRIC if self.symmetric else _GENERAL)
+        try:
+            factors = stable_factors("LU", matrix, [_SYMMETRIC] if self.symmetric else _GENERAL)
+        except ZeroPivotError:
+            if self.symmetric:
+                raise SolveError(f"LU: a pivot is exactly zero, so the matrix may be singular. {advice}") from None
+            raise _singular(matrix, "a pivot is exactly zero") from None
         if not self.check:
             return _ViaHost(A, _Unchecked(factors))
-        condition = estimate_condition(factors.equations, factors.substitute)
-        require_regular("LU", factors.equations, condition, advice)
-        return _ViaHost(A, Refined("LU", factors.equations, factors.substitute, condition, self.rtol, advice))
+        require_regular("LU", factors.equations, factors.condition, advice)
+        return _ViaHost(A, Refined("LU", factors.equations, factors.substitute, factors.condition, self.rtol, advice))
 
 
 @dataclass(frozen=True)
@@ -122,10 +133,12 @@ class Triangular:
                 f"Triangular: the matrix is singular, as A[{at}, {at}] is zero. "
                 "If its diagonal stands for ones, solve with A.with_diagonal(1)."
             )
-        factors = _HostFactors("Triangular", matrix, _IN_ORDER)
-        condition = estimate_condition(factors.equations, factors.substitute)
         advice = "The matrix is nearly singular. Look for tiny numbers on its diagonal."
-        return _ViaHost(A, Refined("Triangular", factors.equations, factors.substitute, condition, self.rtol, advice))
+        try:
+            equations, substitute, condition = stable_factors("Triangular", matrix, [_IN_ORDER])
+        except ZeroPivotError:
+            raise SolveError(f"Triangular: a pivot underflows. {advice}") from None
+        return _ViaHost(A, Refined("Triangular", equations, substitute, condition, self.rtol, advice))
 
 
 def _on_host(name: str, A: CsrTensor[Any]) -> Any:
@@ -138,9 +151,9 @@ def _on_host(name: str, A: CsrTensor[Any]) -> Any:
     return A.to_scipy()
 
 
-def _singular(name: str, matrix: Any, reason: str) -> SolveError:
+def _singular(matrix: Any, reason: str) -> SolveError:
     wider = f" {DOUBLE_WOULD_NOT}" if matrix.dtype in (np.float32, np.complex64) else ""
-    return SolveError(f"{name}: the matrix is singular, as {reason}. {IF_SINGULAR}{wider}")
+    return SolveError(f"LU: the matrix is singular, as {reason}. {IF_SINGULAR}{wider}")
 
 
 def _require_full_structural_rank(matrix: Any) -> None:
@@ -156,36 +169,11 @@ def _require_full_structural_rank(matrix: Any) -> None:
     for axis, line in ((0, "column"), (1, "row")):
         if not (counts := pattern.sum(axis=axis)).all():
             reason = f"{line} {counts.argmin()} is all zeros"
-    raise _singular("LU", matrix, reason)
-
-
-class _HostFactors:
-    """The factors of the equilibrated matrix, always in double precision.
-
-    In single precision they would take up to a third less time, and lose all their digits on a fine mesh. The
-    residuals are found by SciPy too, so that a direct solve never waits for a kernel to compile.
-    """
-
-    def __init__(self, name: str, matrix: Any, options: dict[str, Any]) -> None:
-        pattern = from_indices(context_of("scipy"), matrix.indptr, matrix.indices, matrix.shape)
-        values = matrix.data.astype(np.promote_types(matrix.dtype, np.float64), copy=False)
-        self.equations = Equations(Operator(pattern, values), matrix.dtype)
-        scaled = self.equations.with_rows_scaled().values * self.equations.columns[matrix.indices, 0]
-        columns = type(matrix)((scaled, matrix.indices, matrix.indptr), matrix.shape).tocsc()
-        columns.eliminate_zeros()
-        try:
-            self._factors = SuperLU(name, columns, options)
-        except ZeroPivotError:
-            raise _singular(name, matrix, "a pivot is exactly zero") from None
-
-    def substitute(self, b: Array, transpose: bool) -> Array:
-        rows, columns = self.equations.rows, self.equations.columns
-        before, after = (columns, rows) if transpose else (rows, columns)
-        return after * self._factors.solve(before * b, transpose)
+    raise _singular(matrix, reason)
 
 
 class _Unchecked(Inverse):
-    def __init__(self, factors: _HostFactors) -> None:
+    def __init__(self, factors: HostFactors) -> None:
         self._factors = factors
 
     def solve(self, b: Array, request: Request, x0: Array | None = None) -> Array:

@@ -74,7 +74,7 @@ class Iterated(Inverse):
             run = run_on(residual, xp.minimum(attempt.allowed, attempt.size_of(residual) / 4), self._limit)
             return run.x * math.nan if run.broke_down and not self.survives_breakdown else run.x
 
-        blur = attempt.rounding_share()
-        acceptance.refuse_as_blurred(self._name, attempt, ~(blur <= _MOST_BLUR))
-        acceptance.require_settled(self._name, attempt, blur > math.sqrt(precision), inverse)
+        if xp.any(doubtful := ~(attempt.size_of_rounding() <= math.sqrt(precision))):
+            acceptance.refuse_as_blurred(self._name, attempt, ~(attempt.rounding_share() <= _MOST_BLUR))
+            acceptance.require_settled(self._name, attempt, doubtful, inverse)
         return attempt.solution(b, request.is_derivative)

@@ -14,7 +14,7 @@ from .._primitives.solves import Request
 from . import _acceptance as acceptance
 from ._attempt import Attempt, Tolerance
 from ._equations import Equations
-from ._operator import largest
+from ._operator import in_range, largest
 from ._solver import Inverse
 
 Substitution: TypeAlias = Callable[[Array, bool], Array]
@@ -32,6 +32,8 @@ class Condition(NamedTuple):
     """In the units that `Equations` chose."""
     radius: float
     """In the best units found. It tends to the spectral radius, which is the same in all."""
+    backward_error: float
+    """Of the solve that found this, in its worst row. It tells whether the factors are stable."""
 
 
 def estimate_condition(equations: Equations, substitute: Substitution) -> Condition:
@@ -62,7 +64,8 @@ def estimate_condition(equations: Equations, substitute: Substitution) -> Condit
         second = substitute(residual - operator(first), False)
         as_growth = 2 / radius / operator.precision
         norm, radius = max(norm, as_growth * size(first / columns)), max(radius, as_growth * size(second / columns))
-    return Condition(norm, radius)
+    backward_error = size(residual / in_range(context, equations.magnitudes(xp.abs(z)) + xp.abs(rhs)))
+    return Condition(norm, radius, math.inf if math.isnan(backward_error) else backward_error)
 
 
 def require_regular(name: str, equations: Equations, condition: Condition, advice: str) -> None:
@@ -105,16 +108,20 @@ class Refined(Inverse):
         def inverse(residual: Array) -> Array:
             return self._substitute(residual, request.transpose)
 
-        unmet = None
-        for solves in range(MOST_SOLVES):
+        unmet, before = None, None
+        for _ in range(MOST_SOLVES):
             correction = inverse(attempt.residual)
             attempt.correct(correction, unmet)
-            is_met = attempt.beyond_rounding(is_refined=solves > 0) <= 1
+            worst = attempt.beyond_rounding()
+            is_met = worst <= 1
+            if before is not None:
+                # The row `x[i] == 0` is 100% off for any noise in `x[i]`, however small that has become.
+                is_met |= (worst > before / 2) & attempt.is_rounding_in_norm()
             if self._is_doubtful:
                 is_met &= attempt.change_by(correction) <= acceptance.MOST_CHANGE / 10
             if self._tolerance.rtol is not None:
                 is_met &= attempt.plain_residual() <= attempt.allowed
-            unmet = ~is_met if unmet is None else unmet & ~is_met
+            unmet, before = ~is_met if unmet is None else unmet & ~is_met, worst
             if not xp.any(unmet):
                 break
         else:

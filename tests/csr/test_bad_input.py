@@ -130,8 +130,11 @@ def test_backends_do_not_mix():
 @pytest.mark.parametrize("slots", [[-1, 0, 0], [0, 0, 10**9], [0]])
 def test_a_forged_plan_cannot_write_out_of_bounds(slots):
     a = T.from_csr(**GOOD)
+    forged = dataclasses.replace(a.add_prepare(a), right_entries=np.array(slots))
+    with pytest.raises(sc.FormatError, match="add_prepare"):
+        a.add_scaled(a, plan=forged)
     with pytest.raises(sc.FormatError, match="csr_add_prepare"):
-        a.add_scaled(a, plan=dataclasses.replace(a.add_prepare(a), right_entries=np.array(slots)))
+        a.backend.csr_add(forged, a.values, a.values, 1, 1)
 
 
 def test_nobody_else_can_write_an_index_array():

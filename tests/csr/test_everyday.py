@@ -221,7 +221,7 @@ ON_A_BATCH = {
     "toarray": (lambda A: A.toarray(), lambda D: D),
     "maps": (lambda A: (abs(A).sqrt() ** 3).log1p() * A.sign(), lambda D: np.log1p(abs(D) ** 1.5) * np.sign(D)),
     "maximum": (lambda A: A.maximum(-A.with_values(A.values[0, 0, :])), lambda D: np.maximum(D, -D[0, 0])),
-    "comparison": (lambda A: (A > 0) - (A == -1), lambda D: 1.0 * (D > 0) - (D == -1)),
+    "comparison": (lambda A: 1.0 * (A > 0) - (A == -1), lambda D: 1.0 * (D > 0) - (D == -1)),
     "nonzero": (lambda A: A.nonzero(), np.nonzero),
     "without_zeros": (lambda A: A.without_zeros(), lambda D: D),
     "diagonal": (lambda A: A.diagonal(-1), lambda D: D.diagonal(-1, -2, -1)),

@@ -49,8 +49,8 @@ def test_ell_padding_does_not_move_with_the_index_base(dtype, pad, base):
 def test_fortran_order_keeps_the_last_duplicate():
     a = random_tensor(1, (3, 4), 20)
     assert a.to_dense(order="F").flags.f_contiguous
-    assert_same(a.to_dense(order="F"), a.to_dense())
-    assert T.from_csr([0, 3], [1, 0, 1], [1.0, 2.0, 3.0], (1, 2)).to_dense(order="F").tolist() == [[2, 3]]
+    assert_same(a.to_dense("F", "last"), a.to_dense(duplicates="last"))
+    assert T.from_csr([0, 3], [1, 0, 1], [1.0, 2.0, 3.0], (1, 2)).to_dense("F", "last").tolist() == [[2, 3]]
 
 
 def test_stacks_match_numpy_and_promote():

@@ -29,7 +29,13 @@ def test_submatrices_match_numpy(data, m, n):
 
 def test_two_integers_or_two_arrays_select_pointwise_and_sum_duplicates():
     a = random_tensor(0, (4, 5), 40)
-    keys = [(3, -1), (np.int8(1), np.array(2)), ([0, 3, 3, -1], [4, 0, 0, 2]), np.ix_([2, 0], [1, 1, 4]), ([], [])]
+    keys = [
+        (3, -1),
+        (np.int8(1), np.array(2)),
+        ([0, 3, 3, -1], [4, 0, 0, 2]),
+        np.ix_([2, 0], [1, 1, 3])[::-1],
+        ([], []),
+    ]
     for key in [*keys, (np.arange(4) > 1, [0, 1])]:
         assert_same(a[key], summed(a)[key])
 

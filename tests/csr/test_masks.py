@@ -42,9 +42,9 @@ SAME = """M | N; M + N; M & N; M * N; M ^ N; M @ N; M > N; M < N; M.T; abs(M); M
 M * True; M @ f; M @ F; M.sum(0); M.sum(1); M.sum(); M.trace(); M.any(0); M.all(1); M.any(); M.all(); A.any(1)
 A.all(0); M.max(0); M.min(1); M.argmax(1); M.diagonal(1); M[1, 2]; M[1:4]; M[[0, 1], [2, 3]]; M[N]; A[M]; A[A > 1]
 A[(A > 0) & (A > 1)]; A * M; M * A; M + A; A - M; M - A; M @ A; A @ M; M @ x; M @ X; M * x; M / (x + 1); A > B
-A < B; A > M; A > 0; A != 0; M == True; A.astype(bool); M.astype(bool); M.astype("float32"); A == X; A != X; A <= X; M == F
-np.logical_or(M, A); np.logical_xor(A, B); np.bitwise_and(M, N); np.maximum(M, N); np.minimum(M, N); np.maximum(M, A)
-np.isnan(A); np.abs(M); np.sum(M, axis=0); np.any(M); np.all(M, axis=1)"""
+A < B; A > M; A > 0; A != 0; M == True; A.astype(bool); M.astype(bool); M.astype("float32"); A == X; A != X; A <= X
+M == F; np.logical_or(M, A); np.logical_xor(A, B); np.bitwise_and(M, N); np.maximum(M, N)
+np.minimum(M, N); np.maximum(M, A); np.isnan(A); np.abs(M); np.sum(M, axis=0); np.any(M); np.all(M, axis=1)"""
 LINES = {line.strip(): line.strip() for line in SAME.replace("\n", ";").split(";")} | {
     "M.toarray()": "M",
     "M.to_dense(order='F')": "M",
@@ -117,13 +117,13 @@ def test_a_mask_selects_gradients_and_hides_what_is_not_finite():
 def test_a_batch_of_masks_stores_false():
     A = sc.diag(np.array([[1.0, 0, 0], [0, 2, 0]]))
     assert (A > 0).values.tolist() == [[True, False], [False, True]]
-    assert (A > A.with_values(A.values[::-1])).sum((1, 2)).tolist() == [1, 1]
+    assert (A.with_values(A.values[::-1]) < A).sum((1, 2)).tolist() == [1, 1]
     assert ((A > 0) | (A > 1)).any(0).diagonal().tolist() == [True, True, False]
 
 
 def test_equal_infinities_are_not_greater():
     A = sc.diag([np.inf, 1.0, np.nan])
-    assert (A > sc.diag([np.inf, -np.inf, 0])).diagonal().tolist() == [False, True, False]
+    assert (sc.diag([np.inf, -np.inf, 0]) < A).diagonal().tolist() == [False, True, False]
 
 
 MARKS = np.array([[True, False], [True, True]])

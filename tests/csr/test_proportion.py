@@ -33,7 +33,7 @@ def test_results_larger_than_memory_are_refused():
             lambda: sc.hstack([eye] * 100_000),
             lambda: column @ column.T,
             lambda: eye[np.broadcast_to(0, 10**12)],
-            lambda: eye[np.ix_(range(10**6), range(10**6))],
+            lambda: eye[np.ix_(range(10**6), range(10**6))[::-1]],
         ):
             try:
                 work()

@@ -110,7 +110,7 @@ def test_a_copy_has_values_of_its_own(A):
         ("A.minimum(-1)", sc.UnsupportedError, "dense"),
         ("A == 0", sc.UnsupportedError, "A != 0"),
         ("A < 1", sc.UnsupportedError, "A >= 1"),
-        ("A > A", sc.DTypeError, r"\(A - B\) > 0"),
+        ("A >= A", sc.UnsupportedError, "A < B"),
         ("(1j * A).max()", sc.DTypeError, "complex"),
         ("A[:0].max(axis=0)", sc.ShapeError, "no cell"),
         ("A.mean(axis=2)", sc.ShapeError, "from -2 to 1"),
@@ -135,7 +135,7 @@ def test_numpys_operands_on_the_left_leave_the_work_to_us(A):
     np.testing.assert_array_equal((np.float64(2) * A).toarray(), 2 * D)
     np.testing.assert_array_equal((np.arange(3.0) * A).toarray(), np.arange(3.0) * D)
     np.testing.assert_array_equal((np.float64(0) < A).toarray(), D > 0)
-    assert (D == A) is (A == D) is False
+    assert (D == A).all() & (A == D).all()
 
 
 def test_a_ufunc_on_torch_keeps_the_gradient():

@@ -2,6 +2,7 @@
 
 import cProfile
 import functools
+import itertools
 import pstats
 from collections import Counter
 
@@ -30,24 +31,20 @@ def decorated(*arguments):
     return refuse(*arguments)
 
 
-@pytest.mark.parametrize("member", [refuse, decorated, "text", 3], ids=["method", "decorated", "text", "number"])
+HOOKS = ["synchronize", "total_memory", "beside", "differentiate", "eagerly", "autocast", "make_token", "csr_batched"]
+HOOKS += ["csr_plain_matmul", "csr_softmax", "csr_line_sum", "take_entries", "trusted_kernel"]
+
+
+@pytest.mark.parametrize("method", [refuse, decorated], ids=["method", "decorated"])
+@pytest.mark.parametrize("name", HOOKS)
+def test_a_hook_with_a_mistyped_signature_is_refused_with_both_signatures(name, method):
+    with pytest.raises(sc.BackendError, match=rf"has {name}\(\), but sparsecore calls {name}\(\w+"):
+        sc.eye(2, backend=type("Mistyped", (Bare,), {name: method})())
+
+
 @pytest.mark.parametrize(
-    "name",
-    [
-        "synchronize",
-        "total_memory",
-        "beside",
-        "differentiate",
-        "eagerly",
-        "autocast",
-        "make_token",
-        "csr_batched",
-        "csr_plain_matmul",
-        "csr_softmax",
-        "take_entries",
-        "trusted_kernel",
-        "array_type",
-    ],
+    ("name", "member"),
+    [*itertools.product([*HOOKS, "array_type"], ["text", 3, None]), ("array_type", refuse), ("array_type", decorated)],
 )
 def test_a_member_that_only_shares_a_hooks_name_is_left_alone(name, member):
     backend = type("Namesake", (Bare,), {name: member})()

@@ -246,10 +246,52 @@ def caches_values_by_identity(self, right, handle, values, rhs, transpose):
 
 @wrong("csr_matmul", 11)
 def reuses_its_output_buffer(self, right, *arguments):
+    return pools_its_buffers(self, right, *arguments)
+
+
+def only_when_large(rule, mistake, is_large):
+    """Register a mistake in `csr_matmul` that is made only past a size."""
+
+    def replacement(self, right, handle, values, rhs, transpose):
+        chosen = functools.partial(mistake, self, right) if is_large(values, rhs) else right
+        return chosen(handle, values, rhs, transpose)
+
+    replacement.__name__ = f"{mistake.__name__}_when_{is_large.__name__}"
+    globals()[replacement.__name__] = wrong("csr_matmul", rule)(replacement)
+
+
+def wide(values, rhs):
+    return rhs.size >= 2**20
+
+
+def long(values, rhs):
+    return values.size >= 2**16
+
+
+def pools_its_buffers(self, right, *arguments):
     result = right(*arguments)
     buffer = vars(self).setdefault("buffers", {}).setdefault((result.shape, result.dtype), result)
     buffer[...] = result
     return buffer
+
+
+def multiplies_in_half_precision(self, right, handle, values, rhs, transpose):
+    return right(handle, values.astype(np.float16).astype(values.dtype), rhs, transpose)
+
+
+def drops_stored_zeros(self, right, handle, values, rhs, transpose):
+    return right(*tensor(self, handle, values).filter(values != 0).into_parts(), rhs, transpose)
+
+
+def keeps_the_first_values(self, right, handle, values, rhs, transpose):
+    return right(handle, vars(self).setdefault("packed", {}).setdefault(handle, values.copy()), rhs, transpose)
+
+
+for _is_large in (wide, long):
+    only_when_large(34, pools_its_buffers, _is_large)
+    only_when_large(6, multiplies_in_half_precision, _is_large)
+    only_when_large(4, drops_stored_zeros, _is_large)
+    only_when_large(11, keeps_the_first_values, _is_large)
 
 
 @wrong("csr_matmul", 9)

@@ -44,6 +44,7 @@ def load_text(text, backend="scipy"):
 
 def load_npz(**arrays):
     np.savez_compressed(file := io.BytesIO(), **arrays)
+    file.seek(0)
     return sc.load(file, "scipy", format="npz")
 
 

@@ -125,6 +125,32 @@ def test_a_stiffness_matrix_in_float32(data, solver, bound):
     assert error(solve(A, b, solver), refined(A.to_scipy(), b)) <= bound
 
 
+@pytest.mark.parametrize("scale", [1e14, 1e20, 1e-30])
+@pytest.mark.parametrize("rows", [np.ones(900), np.where(np.arange(900) < 300, 1e18, 1)], ids=["columns", "both"])
+def test_half_of_the_unknowns_may_be_in_other_units(scale, rows):
+    columns, exact = np.where(np.arange(900) < 450, scale, 1), refined(P, LOADS)
+    factors = factorize(sc.CsrTensor.from_scipy(sp.diags_array(rows) @ P @ sp.diags_array(columns)))
+    assert error(columns * factors.solve(rows * LOADS), exact) <= 1e-13
+    assert error(rows * factors.solve(columns * LOADS, transpose=True), exact) <= 1e-13
+
+
+@pytest.mark.parametrize("solver", [LU(), CG(), BiCGStab()])
+def test_a_stiff_inclusion_is_solved_until_rounding_sets_it_adrift(solver):
+    steps, inside = sp.diags_array([-1.0, 1], offsets=[-1, 0], shape=(31, 30)), abs(np.arange(30) - 15) < 6
+    slopes = sp.vstack([sp.kron(sp.eye_array(30), steps), sp.kron(steps, sp.eye_array(30))])
+    is_stiff, b = abs(slopes) @ np.outer(inside, inside).ravel() == 2, np.ones(900, np.float32)
+    mild, stiff = (slopes.T @ sp.diags_array(np.where(is_stiff, contrast, 1)) @ slopes for contrast in (1e3, 1e6))
+    assert error(solve(sc.CsrTensor.from_scipy(mild, dtype="float32"), b, solver), refined(mild, b)) <= 1e-3
+    with pytest.raises(sc.SolveError, match="float64"):
+        solve(sc.CsrTensor.from_scipy(stiff, dtype="float32"), b, solver)
+
+
+def test_a_constraint_that_an_unknown_be_zero_is_met():
+    picks = sp.eye_array(900, format="csr")[::37]
+    matrix, b = sp.block_array([[P, picks.T], [picks, None]]), np.pad(LOADS, (0, picks.shape[0]))
+    assert error(solve(sc.CsrTensor.from_scipy(matrix), b), refined(matrix, b)) <= 1e-13
+
+
 ANY_MATRIX = [LU(), LU(symmetric=True), BiCGStab(), Lapack(), Roughly()]
 
 

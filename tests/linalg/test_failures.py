@@ -44,6 +44,7 @@ def test_operands_that_are_not_finite_are_named(kind, bad):
     [
         (matrix([[1.0, 1], [0, 0]]), LU(), "row 1 is all zeros"),
         (matrix([[0.0, 1, 1], [1, 0, 0], [1, 0, 0]]), LU(), "rank of at most 2 of 3"),
+        (matrix([[1e-20, 1, 1], [1, 1e-20, 2], [1, 2, 1e-20]]), LU(symmetric=True), r"Try LU\(\), which pivots"),
         (matrix([[1.0, 1], [1, 1]]), Triangular(), r"A\[0, 1\] is not zero. Solve with A.tril\(\)"),
         (matrix([[1.0, 1], [0, 0]]), Triangular(lower=False), r"A\[1, 1\] is zero"),
         (-sc.eye(2), CG(), r"A\[0, 0\] is not positive.*solve\(-A, -b\)"),

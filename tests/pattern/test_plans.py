@@ -51,6 +51,6 @@ def test_the_frontend_keeps_no_twin_of_a_backends_plan(backend):
     a.transpose_matmul(x), a.T, a.sum(1), a.to_coo(), a.is_canonical
     # The rows, the permutation and the transpose's columns, at 4 bytes each.
     assert a.plan_nbytes / a.nnz == pytest.approx(12, abs=0.1)
-    a.to_dense(), a.coalesce()
+    a.to_dense(duplicates="last"), a.coalesce()
     # One slot for each entry, which are visible, and the 2,500 cells.
     assert a.plan_nbytes / a.nnz == pytest.approx(12 + 4 + 1 + 0.5, abs=0.1)

@@ -30,7 +30,7 @@ A new module must be imported below.
 # ruff: noqa: F401, I001
 from . import frontend, gradients, aggregation, softmax, batches, chains, handles, hooks, kernels, patterns
 from . import refusals, scale, allocation, structured, aliasing, optional_kernels, hook_arguments, sorting, plans
-from . import everyday, solves, second_derivatives
+from . import everyday, masks, solves, thresholds, second_derivatives
 from .catalogue import CHECKS, Check
 
 __all__ = ["CHECKS", "Check"]

@@ -33,4 +33,12 @@ def sparse_results(batch: Tensor, U: Tensor, W: Tensor, x: Array) -> Results:
 @batches
 def dense_results(batch: Tensor) -> Results:
     merged = batch.gather(batch.scatter_add())
-    return batch.to_dense(), batch.sum(0), batch.sum(1), batch.sum(-1), batch.diagonal(), merged
+    return (
+        batch.to_dense(),
+        batch.to_dense(duplicates="last"),
+        batch.sum(0),
+        batch.sum(1),
+        batch.sum(-1),
+        batch.diagonal(),
+        merged,
+    )

@@ -94,6 +94,11 @@ def norms(S: Tensor) -> Results:
 
 
 @ordered
+def spreads(S: Tensor, batch: Tensor) -> Results:
+    return () if 0 in S.shape else (S.var(0), S.std(keepdims=True), batch.var(-1))
+
+
+@ordered
 def larger_cells(S: Tensor, U: Tensor) -> Tensor:
     return S.maximum(U).minimum(1.25)
 
@@ -114,6 +119,12 @@ def extrema(S: Tensor, batch: Tensor) -> Results:
 gradients = gradient_group("CsrTensor gradients", "everyday", ("float32", "complex128"))
 for _function in (to_array, mapped, kronecker_product, blocks, bands):
     gradients(_function)
+
+
+@gradients
+def variances(S: Tensor) -> Tensor:
+    result: Tensor = S * S.var(1, keepdims=True)
+    return result
 
 
 @gradients

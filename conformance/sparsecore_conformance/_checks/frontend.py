@@ -182,7 +182,7 @@ def sparse_forms(S: Tensor) -> Results:
 
 @reading
 def dense_forms(S: Tensor) -> Results:
-    return S.to_dense(), S.to_dense("F"), S.scatter_add()
+    return S.to_dense(), S.to_dense("F"), S.to_dense(duplicates="last"), S.to_dense("F", "last"), S.scatter_add()
 
 
 @reading

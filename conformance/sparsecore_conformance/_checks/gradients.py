@@ -113,7 +113,7 @@ def coalesce(S: Tensor) -> Tensor:
 
 @structure
 def to_dense(S: Tensor) -> Array:
-    return S.to_dense()
+    return S.to_dense(duplicates="last")
 
 
 @structure

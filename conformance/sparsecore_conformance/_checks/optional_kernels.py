@@ -21,7 +21,7 @@ from .._engine.calling import Call
 from .._engine.inputs import Handle
 from .._engine.routes import Batched, Trusted
 from .._engine.target import Ops
-from . import kernels
+from . import kernels, thresholds
 from .aliasing import tempting_cases
 from .builders import arrays_of, handles_of, with_inputs, with_number
 from .calls import KERNELS, Kernel
@@ -234,6 +234,13 @@ def large(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
         cases = wide_cases() | cases
     for name, pattern in cases.items():
         yield name, next(kernel.probes(pattern, Draw(name, dtype), 2))
+
+
+@_for_each_hook(*thresholds.RULES)
+def past_thresholds(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
+    cases = thresholds.large_calls(kernel, dtype, thorough=hook.name in ("csr_plain_matmul", "csr_plain_add"))
+    # A hook that stands for many methods gets each at one size.
+    return cases if len(hook.kernels) == 1 else itertools.islice(cases, 2)
 
 
 @check(INTERSECT.name, INTERSECT.rule, 7, 34, aspect="patterns", dtypes=ONCE, needs=INTERSECT.name)

@@ -97,7 +97,7 @@ for _name, _function in (("csr_entry_rows", entry_rows), ("csr_is_canonical", is
 
 
 def _work_that_plans(S: Tensor, X: Array, Y: Array) -> Results:
-    return S @ X, S.transpose_matmul(Y), S.mT, S.coalesce(), S.to_dense(), S.sum(1)
+    return S @ X, S.transpose_matmul(Y), S.mT, S.coalesce(), S.to_dense(duplicates="last"), S.sum(1)
 
 
 def _held(ops: Any, handle: Pattern) -> list[Any]:

@@ -43,4 +43,5 @@ RULES = {
     40: "A selection keeps its entries in order, duplicates and zeros too",
     41: "csr_line_sum and csr_scale_lines serve each row or column",
     42: "A solve needs only products and the namespace",
+    43: "No method is given a mask",
 }
