@@ -38,8 +38,8 @@ def _sizes(kernel: Kernel) -> Iterator[tuple[str, Handle, int]]:
 
 
 def _with_surprises(base: Probe) -> Probe:
-    """Give the first array a zero in every other place, and the last a few NaNs. Make all of them strided."""
-    names = list(arrays_of(base))
+    """Put zeros in every other place of the values, and a few NaNs in what they multiply. Make all arrays strided."""
+    names = sorted(arrays_of(base), key=str.isupper)
     base = with_number(with_number(base, names[0], np.s_[::2], 0), names[-1], np.s_[::2003], np.nan)
     return with_inputs(base, {name: replace(item, layout="strided") for name, item in arrays_of(base).items()})
 
