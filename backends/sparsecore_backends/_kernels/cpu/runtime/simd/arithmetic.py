@@ -186,6 +186,12 @@ def subtract(_: Any, first: Any, second: Any) -> Any:
     return first(first, first), lambda context, builder, _, args: builder.fsub(*args)
 
 
+@intrinsic
+def divide(_: Any, first: Any, second: Any) -> Any:
+    """Both are real."""
+    return first(first, first), lambda context, builder, _, args: builder.fdiv(*args)
+
+
 def _emit_maximum(builder: Any, first: Any, second: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", first, second), first, second)
 
@@ -221,10 +227,11 @@ def convert(_: Any, vector: Any, like: Any) -> Any:
 
 @intrinsic
 def where_equal(_: Any, first: Any, second: Any, vector: Any) -> Any:
-    """Return the real vector's lanes where two vectors of integers agree, and zeros elsewhere."""
+    """Return the real vector's lanes where two vectors of integers or reals agree, and zeros elsewhere."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.icmp_signed("==", args[0], args[1]), args[2], ir.Constant(args[2].type, None))
+        compare = builder.icmp_signed if isinstance(first.dtype, types.Integer) else builder.fcmp_ordered
+        return builder.select(compare("==", args[0], args[1]), args[2], ir.Constant(args[2].type, None))
 
     return vector(first, first, vector), emit
 
