@@ -13,7 +13,8 @@ from .._pattern.remap import Remap, merged
 from .._pattern.structure import Parts
 from .._primitives.movement import remapped
 from .._validate.arrays import is_array, type_name
-from .._validate.options import as_integer, check_format
+from .._validate.options import check_format
+from .constants import constant, constant_integer
 from .inputs import Inputs
 from .tensor import B, CsrTensor, assemble
 
@@ -47,8 +48,8 @@ def eye(
     """
     check_format("eye", format)
     inputs = Inputs("eye", backend, device, dtype, operation)
-    shape = as_shape("eye", (n, n if columns is None else columns))
-    return _on_one_diagonal(inputs, shape, as_integer("eye", "k", k), None)
+    shape = as_shape("eye", constant("eye", (n, n if columns is None else columns)))
+    return _on_one_diagonal(inputs, shape, constant_integer("eye", "k", k), None)
 
 
 def diag(
@@ -71,8 +72,8 @@ def diag(
 def _listed(diagonals: Any, offsets: Any) -> tuple[list[Any], list[int]]:
     """Return one item for each diagonal, and their offsets."""
     if getattr(offsets, "ndim", 1) == 0 or not hasattr(offsets, "__iter__"):
-        return [diagonals], [as_integer("diags", "an offset", offsets)]
-    numbers = [as_integer("diags", "an offset", offset) for offset in offsets]
+        return [diagonals], [constant_integer("diags", "an offset", offsets)]
+    numbers = [constant_integer("diags", "an offset", offset) for offset in offsets]
     if len(set(numbers)) < len(numbers):
         raise FormatError(f"diags: each offset may be given once; got {numbers}.")
     if is_array(diagonals) and diagonals.ndim:
@@ -169,4 +170,5 @@ def diags(
     lines = _in_one_dtype(inputs, items)
     if shape is None:
         shape = [(lines[0].shape[-1] if lines[0].ndim else 1) + abs(numbers[0])] * 2
-    return assemble(inputs.finish(_from_diagonals(inputs, lines, numbers, as_shape("diags", shape))))
+    shape = as_shape("diags", constant("diags", shape))
+    return assemble(inputs.finish(_from_diagonals(inputs, lines, numbers, shape)))

@@ -11,16 +11,16 @@ from .._pattern.plans import coordinates
 from .._pattern.structure import Parts, Structure
 from .._primitives.movement import segment_sum, take_entries
 from .._validate.arrays import is_array
-from .._validate.options import as_integer
 from .._validate.values import as_scalar
 from .addition import add_scaled
+from .constants import constant_integer
 from .inputs import Inputs
 from .subsets import Subset, selected, take_marked
 
 
 def _offset(op: str, a: Structure, k: int) -> int:
     """Return the number of a diagonal. All that lie outside the matrix are alike, and these fit its integers."""
-    return max(-a.shape[0], min(as_integer(op, "k", k), a.shape[1]))
+    return max(-a.shape[0], min(constant_integer(op, "k", k), a.shape[1]))
 
 
 def _diagonal_of_each(a: Structure) -> Array:

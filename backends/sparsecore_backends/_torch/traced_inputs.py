@@ -53,6 +53,7 @@ def require_constants(args: tuple[Any, ...]) -> None:
     for arg in _leaves(args):
         if isinstance(arg, Tensor) and (is_fake(arg) or _varies_in_fx(arg) or _varies_in_jit(arg)):
             raise UnsupportedError(
-                "A pattern cannot depend on a traced tensor: the graph would keep the pattern of this one call. "
-                "Build the matrix before tracing, and give it traced values with A.with_values(values)."
+                "A pattern cannot depend on a traced tensor, nor can a shape or an axis: the graph would keep that of "
+                "this one call. Pass Python numbers, or build the matrix before tracing and give it traced values "
+                "with A.with_values(values)."
             )
