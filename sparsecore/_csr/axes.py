@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 from .._contract.aliases import Array
 from .._contract.errors import ShapeError, UnsupportedError
 from .._pattern.structure import Structure
-from .._validate.options import as_integer, check_choice
+from .._validate.options import check_choice
+from .constants import constant_integer
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 
@@ -16,7 +17,7 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 def from_the_end(op: str, axis: int, values: Array) -> int:
     """Return an axis as a negative number: -1 runs along a row, and -2 down a column."""
     ndim: int = values.ndim + 1
-    axis = as_integer(op, "axis", axis)
+    axis = constant_integer(op, "axis", axis)
     if not -ndim <= axis < ndim:
         raise ShapeError(f"{op}: A has {ndim} axes, so axis must be from {-ndim} to {ndim - 1}; got {axis}.")
     return axis % ndim - ndim

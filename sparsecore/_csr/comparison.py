@@ -11,6 +11,7 @@ from .._contract.errors import DTypeError, UnsupportedError
 from .._pattern.plans import coordinates, has_pattern_of
 from .._pattern.structure import Parts, Structure
 from .._validate.values import as_scalar
+from .constants import constant
 from .reordering import coalesce
 from .subsets import selected, take_where_any
 
@@ -51,7 +52,8 @@ def same_matrix(left: Structure, left_values: Array, right: Structure, right_val
 
 def as_number(other: Any) -> complex | None:
     """Return a number, or a 0-D array's, as Python's; else None."""
-    return as_scalar(other.item() if getattr(other, "shape", None) == () and hasattr(other, "item") else other)
+    is_array = getattr(other, "shape", None) == () and hasattr(other, "item")
+    return as_scalar(constant("A comparison", other).item() if is_array else other)
 
 
 def order_refusal(symbol: str) -> DTypeError:

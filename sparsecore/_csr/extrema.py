@@ -10,8 +10,8 @@ from .._pattern.plans import coordinates, index_arrays, row_counts
 from .._pattern.structure import Parts, Structure
 from .._primitives.dense import scatter_add
 from .._primitives.extremes import extreme_entries
-from .._validate.options import as_integer
 from .axes import Axes, Axis, parse_axes
+from .constants import constant_integer
 from .reductions import as_one_column, reduce
 from .reordering import coalesce, transpose
 from .totals import counting_dtype
@@ -113,7 +113,7 @@ def _place_in_all(a: Structure, values: Array, how: str) -> Array:
 
 def place(how: str, a: Structure, values: Array, axis: int | None, out: Any, keepdims: bool) -> Array:
     op, context, xp = f"arg{how}", a.context, a.context.xp
-    axes = parse_axes(op, a, values, axis if axis is None else as_integer(op, "axis", axis), keepdims, out)
+    axes = parse_axes(op, a, values, axis if axis is None else constant_integer(op, "axis", axis), keepdims, out)
     a, values = _checked(op, a, values, axes)
     if axis is None:
         a.index.require_countable(op, axes.cells - 1)

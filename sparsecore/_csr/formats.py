@@ -17,6 +17,7 @@ from .._primitives.movement import remapped
 from .._validate.arrays import is_array
 from .._validate.options import check_choice
 from .._validate.sizes import SMALL_RESULT
+from .constants import constant
 from .inputs import Inputs
 from .reordering import transpose
 
@@ -34,7 +35,7 @@ def _require_indexable(inputs: Inputs, shape: Shape) -> None:
 
 
 def _checked_shape(inputs: Inputs, given: Any) -> Shape:
-    shape = as_shape(inputs.op, given)
+    shape = as_shape(inputs.op, constant(inputs.op, given))
     _require_indexable(inputs, shape)
     return shape
 

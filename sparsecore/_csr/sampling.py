@@ -15,6 +15,7 @@ from .._validate.options import check_format
 from .._validate.sizes import host_memory, require_memory
 from .._validate.values import as_scalar
 from . import native
+from .constants import constant
 from .inputs import Inputs
 from .tensor import B, CsrTensor, assemble
 
@@ -64,7 +65,8 @@ def random(
 
     op = "random"
     check_format(op, format)
-    inputs, shape, share = Inputs(op, backend, device, dtype, operation), as_shape(op, (m, n)), as_scalar(density)
+    inputs = Inputs(op, backend, device, dtype, operation)
+    shape, share = as_shape(op, constant(op, (m, n))), as_scalar(density)
     if not isinstance(share, float) or not 0 <= share <= 1:
         raise OptionError(f"{op}: density must be from 0 to 1; got {density!r}.")
     if rng is not None and random_state is not None:
