@@ -10,19 +10,30 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from sparsecore.extensions import Primitive, Unsaved, adjoints, reads, tangent
+from sparsecore.extensions import Primitive, Structure, Unsaved, adjoints, reads, tangent
 
+from .batched_gradients import one_by_one
 from .eager import jit_trace_paused
 from .native import has_memory, require_storage
 
 
-@dataclass(frozen=True, slots=True)
+def _described(arg: Any) -> str:
+    if isinstance(arg, Structure):
+        return f"<{arg.shape[0]}x{arg.shape[1]}, {arg.nnz} entries>"
+    return repr(arg) if isinstance(arg, int | float | complex | Tensor) else type(arg).__name__
+
+
+@dataclass(frozen=True, slots=True, repr=False)
 class Call:
     """All of a primitive's call but its operands."""
 
     context: Any
     primitive: Primitive
     rest: tuple[Any, ...]
+
+    def __repr__(self) -> str:
+        """`torch.jit.trace` traces twice and compares the graphs as text, so this names no object by its address."""
+        return f"{self.primitive.name}({', '.join(map(_described, self.rest))})"
 
     def run(self, *operands: Tensor) -> Tensor:
         if not self.context.has_kernel(self.primitive):
@@ -75,7 +86,8 @@ class Differentiated(torch.autograd.Function):
         *saved, output = ctx.saved_tensors
         operands = [Unsaved(shape) if kept is None else kept for kept, shape in zip(saved, ctx.shapes, strict=True)]
         args = (*operands, *call.rest)
-        return None, *adjoints(call.context, call.primitive, ctx.needs_input_grad[1:], grad, args, output)
+        wanted = ctx.needs_input_grad[1:]
+        return None, *one_by_one(lambda one: adjoints(call.context, call.primitive, wanted, one, args, output), grad)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:
@@ -83,7 +95,8 @@ class Differentiated(torch.autograd.Function):
             return None
         call = ctx.call
         *operands, output = ctx.saved_tensors
-        return tangent(call.context, call.primitive, tangents, (*operands, *call.rest), output)
+        args = (*operands, *call.rest)
+        return one_by_one(lambda *given: [tangent(call.context, call.primitive, given, args, output)], *tangents)[0]
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], call: Call, *operands: Tensor) -> tuple[Tensor, int]:

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from portable_torch import PortableTorch
-from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.autograd import forward_ad, functional, gradcheck, gradgradcheck
 from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
 from torch.testing import assert_close
 from torch_operations import AGGREGATING, OPERATIONS, T, dense, operands, pair, pattern
@@ -54,6 +54,15 @@ def test_torch_func_on_a_fresh_pattern_and_training_afterwards(name, transform):
     ours, definition = pair(name)
     assert_close(transform(ours)(*operands()), transform(definition)(*operands()))
     assert_same_backward(ours, definition)
+
+
+@every_operation
+def test_the_older_way_to_batch_derivatives(name):
+    (ours, definition), point = pair(name), operands()
+    for strategy in ("reverse-mode", "forward-mode"):
+        found = functional.jacobian(ours, point, vectorize=True, strategy=strategy)
+        assert_close(found, jacrev(definition, (0, 1))(*point))
+    assert_close(functional.hessian(scalar(ours), point, vectorize=True), hessian(scalar(definition), (0, 1))(*point))
 
 
 def assert_same_backward(ours, definition):

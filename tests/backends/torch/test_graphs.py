@@ -5,7 +5,7 @@ import torch
 from support import run_python
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
-from torch_operations import AGGREGATING, ON_A_PATTERN, operands, pair, pattern
+from torch_operations import AGGREGATING, ON_A_PATTERN, dense, operands, pair, pattern
 
 import sparsecore as sc
 from sparsecore.nn import SparseLinear
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "igno
 TRACERS = {
     "make_fx": lambda function, *args: make_fx(function)(*args),
     "make_fx before dispatch": lambda function, *args: make_fx(function, pre_dispatch=True)(*args),
-    "jit": lambda function, *args: torch.jit.trace(function, args, check_trace=False),
+    "jit": lambda function, *args: torch.jit.trace(function, args),
 }
 
 
@@ -99,6 +99,45 @@ def test_a_traced_bound_of_a_slice_is_refused(tracer):
     a = sc.eye(3, backend="torch")
     with pytest.raises(sc.UnsupportedError, match="traced tensor"):
         TRACERS[tracer](lambda row: a[row : row + 1].toarray(), torch.tensor(1))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda a, k: a.tril(k).toarray(),
+        lambda a, k: a.triu(k).toarray(),
+        lambda a, k: a.diagonal(k),
+        lambda a, k: a.trace(k),
+        lambda a, k: a.with_diagonal(1.0, k).toarray(),
+        lambda a, k: a.sum(k),
+        lambda a, k: a.argmax(k),
+        lambda a, k: a.softmax(k).values,
+        lambda a, k: (a > k).sum(),
+        lambda a, k: sc.eye(4, k=k, backend="torch").toarray(),
+        lambda a, k: sc.eye(k, backend="torch").toarray(),
+        lambda a, k: sc.diags(a.values, k).toarray(),
+        lambda a, k: sc.diags([a.values], k[None]).toarray(),
+        lambda a, k: sc.diags(a.values, shape=(k, k)).toarray(),
+        lambda a, k: sc.random(k, k, rng=0, backend="torch").toarray(),
+        lambda a, k: sc.CsrTensor.from_coo([0], [0], a.values[:1], (k, 2)).toarray(),
+    ],
+)
+def test_a_traced_offset_size_axis_or_threshold_is_refused_and_a_constant_one_is_not(use):
+    a, one = pattern(), torch.tensor(1)
+    with pytest.raises(sc.UnsupportedError, match="traced tensor"):
+        torch.jit.trace(lambda k: use(a, k), one)
+    assert_close(torch.jit.trace(lambda x: x * use(a, one), torch.ones(()))(torch.ones(())), 1.0 * use(a, one))
+
+
+def test_a_size_of_a_traced_operand_may_decide_a_pattern():
+    traced = torch.jit.trace(lambda x: sc.eye(x.shape[0], k=1, backend="torch") @ x, torch.ones(3))
+    assert traced(torch.tensor([1.0, 2, 3])).tolist() == [2, 3, 0]
+
+
+def test_a_trace_that_makes_a_new_pattern_passes_its_check():
+    a, (values, x) = pattern(), operands(torch.float32)
+    traced = torch.jit.trace(lambda v, x: (a.with_values(v) + a.with_values(v).T) @ x, (-values, -x))
+    assert_close(traced(values, x), (dense(values) + dense(values).T) @ x)
 
 
 def test_an_export_may_be_the_first_to_need_a_compiled_kernel():
