@@ -13,6 +13,7 @@ from .._validate.arrays import type_name
 from . import _attention
 from ._graphs import Graphs
 from ._messages import Nodes
+from ._modes import runs_plainly
 
 M = TypeVar("M", bound=torch.nn.Module)
 
@@ -30,24 +31,13 @@ class Usage(NamedTuple):
     products: int
 
 
-def _runs_plainly() -> bool:
-    """Tell whether no transform or tracer is at work. Those must see PyG's own operations."""
-    return not (
-        torch.compiler.is_compiling()
-        or torch._C._are_functorch_transforms_active()
-        or torch.autograd.forward_ad._current_level >= 0
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
-    )
-
-
 def _edge_count(layer: Any, edge_index: Any) -> int:
     """Return 0 for a call that is left to PyG whatever its size."""
     is_a_list = isinstance(edge_index, Tensor) and edge_index.layout == torch.strided and edge_index.is_cpu
     # These hooks are handed the messages, and may ask for their gradients.
     is_watched = layer._message_forward_hooks or layer._aggregate_forward_pre_hooks
     is_ordinary = not (layer.explain or is_watched) and layer.decomposed_layers == 1
-    return edge_index.numel() // 2 if is_a_list and is_ordinary and _runs_plainly() else 0
+    return edge_index.numel() // 2 if is_a_list and is_ordinary and runs_plainly() else 0
 
 
 def _is_ordinary(x: Any) -> bool:
@@ -87,7 +77,7 @@ class _Hook:
 
     def gather(self, x: Any, nodes: Any) -> Any:
         """Stand in for a GAT layer's `_index_select`, as PyG gathers the nodes' scores before it calls any hook."""
-        if _runs_plainly() and _is_ordinary(x) and x.ndim == 2 and _is_worth_it(len(nodes), self._attention_width):
+        if runs_plainly() and _is_ordinary(x) and x.ndim == 2 and _is_worth_it(len(nodes), self._attention_width):
             x = Nodes.of(x, self.graphs)
         return _STOCK._index_select(x, nodes)
 

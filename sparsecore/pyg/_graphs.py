@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from .._csr.tensor import CsrTensor
+from ._modes import is_plain_gradient
 
 _GRAPHS_PER_LAYER = 4
 
@@ -26,20 +27,26 @@ def node_count(index: Any) -> int | None:
     return int(greatest) + 1 if least >= 0 else None
 
 
+def _permuted(weights: Tensor, graph: Graph, undo: bool) -> Tensor:
+    """Move the edges from the first axis to the last and reorder them, or undo that."""
+    # With only two axes, torch transposes on one thread.
+    if undo:
+        return weights[None].movedim(-1, 1).contiguous()[0].index_select(0, graph.entries)
+    return weights.index_select(0, graph.edges)[None].movedim(1, -1).contiguous()[0]
+
+
 class _Permuted(torch.autograd.Function):
-    """Moves the edges from the first axis to the last and reorders them, or undoes that. Its gradient needs no sums."""
+    """`_permuted`, with a gradient that needs no sums."""
 
     @staticmethod
     def forward(ctx: Any, weights: Tensor, graph: Graph, undo: bool) -> Tensor:
         ctx.graph, ctx.undo = graph, undo
-        # With only two axes, torch transposes on one thread.
-        if undo:
-            return weights[None].movedim(-1, 1).contiguous()[0].index_select(0, graph.entries)
-        return weights.index_select(0, graph.edges)[None].movedim(1, -1).contiguous()[0].detach()
+        return _permuted(weights, graph, undo).detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _Permuted.apply(grad, ctx.graph, not ctx.undo), None, None  # type: ignore[no-untyped-call]
+        permute = _Permuted.apply if is_plain_gradient(grad) else _permuted
+        return permute(grad, ctx.graph, not ctx.undo), None, None
 
 
 class Graph:

@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .._contract.errors import UnsupportedError
 from ._graphs import Graph, Graphs, node_count
+from ._ties import extreme
 
 _PROPERTIES = ("shape", "ndim", "dtype", "device", "layout", "is_cuda", "is_cpu", "requires_grad")
 _DESCRIPTIONS = {Tensor.size, Tensor.dim, Tensor.numel, Tensor.__len__, Tensor.is_floating_point} | {
@@ -211,22 +212,26 @@ class Messages(Tensor):
     def _scattered(self, out: Tensor, axis: int, index: Any, reduce: Any) -> Any:
         recipe, index = self._unchanged_recipe(), plain_index(index)
         targets = _targets(recipe, out, axis, index)
-        if targets is None:
+        if targets is None or (reduce != "sum" and not _has_the_ties_of_pyg(recipe, out)):
             return NotImplemented
         axis = recipe.axis
         graph = self._graphs.find(targets, recipe.sources, out.shape[axis])
-        matrix = graph.pattern.with_values(_values(recipe, graph))
+        pattern, values = graph.pattern, _values(recipe, graph)
         x = recipe.x.to(recipe.dtype).movedim(axis, -2)
-        if x.shape[-2] > matrix.shape[-1]:
-            x = x[..., : matrix.shape[-1], :]
+        if x.shape[-2] > pattern.shape[-1]:
+            x = x[..., : pattern.shape[-1], :]
         # A scatter keeps its dtype under autocast, and a product would not.
         with torch.autocast("cpu", enabled=False):
-            product = matrix.matmul(x.contiguous(), reduce=reduce).movedim(-2, axis)
+            x = x.contiguous()
+            product = pattern.with_values(values).matmul(x) if reduce == "sum" else extreme(pattern, values, x, reduce)
         self._graphs.products += 1
-        if reduce == "sum":
-            return out.add_(product)
-        is_target = (matrix.indptr.diff() > 0).view(-1, *[1] * (out.ndim - 1 - axis))
-        return out.copy_(torch.where(is_target, product, out))
+        return out.add_(product.movedim(-2, axis))
+
+
+def _has_the_ties_of_pyg(recipe: _Recipe, out: Tensor) -> bool:
+    """`extreme` starts from zeros. It compares products in single precision, where fewer tie than in half."""
+    is_rounded = recipe.weights is not None and recipe.dtype.itemsize < 4
+    return not (is_rounded or out.requires_grad or any(out.aminmax()))
 
 
 def _values(recipe: _Recipe, graph: Graph) -> Tensor:

@@ -9,6 +9,7 @@ import pyg_layers
 import pytest
 import torch
 from pyg_layers import EDGES, NODES, WIDTH, build, compare, edges, numbers, results
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import MessagePassing, to_hetero
@@ -93,9 +94,10 @@ def test_a_copy_is_accelerated_once_and_is_otherwise_the_stock_model(pair, again
         lambda layer, x, e: torch.autograd.functional.hvp(lambda x: layer(x, e).pow(3).sum(), x, x),
         lambda layer, x, e: torch.inference_mode()(layer)(x, e),
         lambda layer, x, e: torch.jit.trace(layer, (x, e.flip(0)))(x, e),
+        lambda layer, x, e: make_fx(layer, pre_dispatch=True)(x, e.flip(0))(x, e),
         lambda layer, x, e: torch.compile(layer, backend="eager")(x, e),
     ],
-    ids=["jvp", "vmap", "checkpoint", "hvp", "inference", "trace", "compile"],
+    ids=["jvp", "vmap", "checkpoint", "hvp", "inference", "trace", "make_fx before dispatch", "compile"],
 )
 def test_each_mode_on_a_fresh_graph_and_training_after_it(pair, run):
     x, edge_index = numbers(NODES, WIDTH), edges()
@@ -126,12 +128,6 @@ def test_a_bad_edge_gets_the_error_of_stock(any_size, side, node):
             layer(numbers(NODES, WIDTH), edge_index)
         errors.append(str(raised.value))
     assert errors[0] == errors[1]
-
-
-def test_a_tie_gives_the_whole_gradient_to_the_first_edge(any_size):
-    x = torch.ones(3, WIDTH, requires_grad=True)
-    accelerate(build("SimpleConv", aggr="max"))(x, torch.tensor([[2, 1], [0, 0]])).sum().backward()
-    assert x.grad[:, 0].tolist() == [0, 0, 1]
 
 
 def test_only_a_module_can_be_accelerated():
