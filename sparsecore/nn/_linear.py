@@ -98,12 +98,12 @@ class SparseLinear(torch.nn.Module):
         if input.is_nested:
             # torch's transformer encoder packs a padded batch so.
             return torch.nested.as_nested_tensor([self.forward(part) for part in input.unbind()], layout=input.layout)
-        if input.ndim == 0 or input.shape[-1] != self.in_features:
-            raise ShapeError(
-                f"SparseLinear: the input needs shape (..., {self.in_features}); got {tuple(input.shape)}."
-            )
-        columns = input.reshape(math.prod(input.shape[:-1]), self.in_features).mT
-        product: Tensor = self.weight().matmul(columns).mT.reshape(*input.shape[:-1], self.out_features)
+        weight = self.weight()
+        out_features, in_features = weight.shape[-2:]
+        if input.ndim == 0 or input.shape[-1] != in_features:
+            raise ShapeError(f"SparseLinear: the input needs shape (..., {in_features}); got {tuple(input.shape)}.")
+        columns = input.reshape(math.prod(input.shape[:-1]), in_features).mT
+        product: Tensor = weight.matmul(columns).mT.reshape(*input.shape[:-1], out_features)
         # Laid out as a Linear's output is, and no view, on which FSDP could lose its hook.
         output = product.clone(memory_format=torch.contiguous_format)
         return output if self.bias is None else output + self.bias.to(output.dtype)

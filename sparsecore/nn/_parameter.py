@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from typing import Any, NoReturn, Self
 
 import torch
 
-from .._contract.errors import BackendError, DTypeError, FormatError, SparseError
+from .._contract.errors import BackendError, DTypeError, FormatError, SparseError, UnsupportedError
 from .._csr.tensor import CsrTensor, parts_of
 from .._pattern.plans import has_pattern_of
 from .._validate.arrays import type_name
+from . import _replicas, _stale
 from ._agreement import require_equal_patterns
+from ._fingerprint import Buffers, Fingerprint, hash_of
 
 _PATTERN_KEYS = ("indptr", "indices", "shape")
 
@@ -18,6 +21,10 @@ _PATTERN_KEYS = ("indptr", "indices", "shape")
 def _pattern_of(a: CsrTensor[Any]) -> CsrTensor[Any]:
     """Return the pattern, on values that take no memory."""
     return a.with_values(torch.zeros((), device=a.device).expand(a.nnz))
+
+
+def _is_whole(values: object) -> bool:
+    return type(values) in (torch.Tensor, torch.nn.Parameter)
 
 
 def _require_plain(op: str, key: str, stored: object) -> None:
@@ -43,6 +50,7 @@ class CsrParameter(torch.nn.Module):
 
     The pattern, and its plans, live as long as the module. The `state_dict` holds `values`, `indptr`,
     `indices` and `shape`; loading one validates it, and takes on its pattern if that differs.
+    `torch.func.functional_call` computes with the pattern of a `state_dict` that it is given.
 
     Attributes
     ----------
@@ -58,7 +66,12 @@ class CsrParameter(torch.nn.Module):
     tensor([3., 4.])
     """
 
-    _was_sharded = False
+    _was_sharded = _awaits_call = False
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        # Copies and pickles come through here too.
+        _replicas.living.add(module := super().__new__(cls))
+        return module
 
     def __init__(self, A: CsrTensor[Any]) -> None:
         super().__init__()
@@ -66,18 +79,76 @@ class CsrParameter(torch.nn.Module):
         if not isinstance(values, torch.Tensor):
             raise BackendError(f"CsrParameter: A is on backend {A.backend.name!r}. Pass A.to_backend('torch').")
         self.values = torch.nn.Parameter(values.detach().clone())
-        # Not buffers: torch would overwrite those in place, and cast them along with the values.
-        self._pattern = _pattern_of(A)
+        self._set_pattern(_pattern_of(A), values.device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What users store names no private class."""
+        buffers = {name: buffer for name, buffer in self._buffers.items() if name != "_fingerprint"}
+        return {**super().__getstate__(), "_buffers": buffers}  # type: ignore[no-untyped-call]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._set_pattern(self._pattern, next(self.parameters(), self._pattern).device)
+
+    def _set_pattern(self, pattern: CsrTensor[Any], device: torch.device) -> None:
+        # The indices are no buffers: torch would overwrite those in place, cast them, and average them.
+        self._pattern = pattern
+        # Empty places, which `functional_call` fills for one call if it is given a `state_dict`.
+        places = dict.fromkeys(_PATTERN_KEYS)
+        self._buffers = Buffers(self._buffers, **places, _fingerprint=Fingerprint.of(hash_of(pattern), device))
+        self._non_persistent_buffers_set.add("_fingerprint")
 
     def forward(self) -> CsrTensor[Any]:
         """Return the matrix, on the current values."""
-        if self._pattern.device != self.values.device:
-            self._pattern = _pattern_of(self._pattern.to_device(self.values.device))
-        return self._pattern.with_values(self.values)
+        values = self.values
+        if self._pattern.device != values.device:
+            self._pattern = _pattern_of(self._pattern.to_device(values.device))
+        if self._awaits_call:
+            self._awaits_call = False
+        matrix = self._pattern_of_this_call().with_values(values)
+        if not torch.compiler.is_compiling():
+            _stale.note_returned(matrix)
+        return matrix
+
+    def _pattern_of_this_call(self) -> CsrTensor[Any]:
+        """`functional_call` may have brought another module's state."""
+        indptr, indices, shape = [self._buffers[key] for key in _PATTERN_KEYS]
+        if indptr is not None or indices is not None or shape is not None:
+            return self._pattern._structure.context.eagerly(self._lent_pattern, indptr, indices, shape)
+        return self._pattern
+
+    def _lent_pattern(self, indptr: Any, indices: Any, shape: Any) -> CsrTensor[Any]:
+        if indptr is None or indices is None or shape is None:
+            raise FormatError("functional_call: pass all of a CsrParameter's indptr, indices and shape, or none.")
+        return self._validated("functional_call", indptr, indices, shape, None)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the matrix."""
+        return (*self.values.shape[:-1], *self._pattern.shape)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The dtype of the values."""
+        return self.values.dtype
+
+    @property
+    def device(self) -> torch.device:
+        """The device of the values."""
+        return self.values.device
 
     def __getattr__(self, name: str) -> Any:
         # torch's distributed checkpoints take each key of a `state_dict` for an attribute.
-        return self._stored(name) if name in _PATTERN_KEYS else super().__getattr__(name)
+        return self._stored(name) if name in ("indptr", "indices") else super().__getattr__(name)
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, torch.Tensor]]:
+        """As for any module. With `recurse=False`, copies of the pattern's parts in the `state_dict` are among them."""
+        yield from super().named_buffers(prefix, recurse, remove_duplicate)
+        if not recurse:
+            # That is how torch's distributed checkpoints ask each module which keys to take from rank 0.
+            yield from ((f"{prefix}.{key}".lstrip("."), self._stored(key)) for key in _PATTERN_KEYS)
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> NoReturn:
@@ -94,6 +165,12 @@ class CsrParameter(torch.nn.Module):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "parametrizations" and type(value) is torch.nn.ModuleDict:
             value = _Parametrizations(dict(value.items()))
+        if name == "__class__" and any(base.__name__ == "FSDPModule" for base in value.__mro__):
+            # FSDP hooks the backward pass onto the tensors that a module returns, and would find none.
+            raise UnsupportedError(
+                "fully_shard cannot wrap a CsrParameter by itself: its gradients would never be averaged. "
+                "Apply it to the module that multiplies by the matrix, such as a SparseLinear."
+            )
         if name == "values" and hasattr(value, "device_mesh") and not self._was_sharded:
             self._require_one_pattern(value.device_mesh)
         super().__setattr__(name, value)
@@ -104,7 +181,7 @@ class CsrParameter(torch.nn.Module):
         self._was_sharded = True
 
     def extra_repr(self) -> str:
-        return f"shape={(*self.values.shape[:-1], *self._pattern.shape)}, nnz={self._pattern.nnz}"
+        return f"shape={self.shape}, nnz={self._pattern.nnz}"
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
@@ -139,6 +216,8 @@ class CsrParameter(torch.nn.Module):
         pattern_keys = [keys[name] for name in _PATTERN_KEYS]
         others = {key: value for key, value in state_dict.items() if key not in pattern_keys}
         super()._load_from_state_dict(others, prefix, metadata, strict, missing, unexpected, *rest)
+        # Only now, as `assign=True` may have moved the values.
+        self._set_pattern(self._pattern, next(self.parameters()).device)
 
     def _check_values(self, op: str, values: object, assign: bool) -> None:
         """Refuse values that torch would load in part, or refuse only once the pattern had changed."""
@@ -152,28 +231,46 @@ class CsrParameter(torch.nn.Module):
                 "Make the module complex, or pass assign=True."
             )
 
-    def _adopt(self, op: str, indptr: Any, indices: Any, shape: Any, values: Any) -> None:
-        """Take on a stored pattern, once all of it has been validated, and make room for any values given."""
-        old = self._pattern
+    def _validated(self, op: str, indptr: Any, indices: Any, shape: Any, values: Any) -> CsrTensor[Any]:
+        """Return a stored pattern. If it equals our own, return that, with its plans."""
+        own = self._pattern
         sizes = shape.tolist() if isinstance(shape, torch.Tensor) else shape
-        # FSDP's values are shards of a whole, and only its shape can be used.
-        is_whole = type(values) in (torch.Tensor, torch.nn.Parameter)
         try:
-            new = CsrTensor.from_csr(
-                indptr, indices, values if is_whole else None, sizes, backend=old.backend, device=old.device
-            )
+            new = CsrTensor.from_csr(indptr, indices, values, sizes, backend=own.backend, device=own.device)
         except SparseError as error:
             raise type(error)(f"{op}: {error}") from None
-        if not is_whole and (new.nnz != old.nnz or (values is not None and values.shape != self.values.shape)):
+        return own if has_pattern_of(own._structure, new.handle) else _pattern_of(new)
+
+    def _adopt(self, op: str, indptr: Any, indices: Any, shape: Any, values: Any) -> None:
+        """Take on a stored pattern, once all of it has been validated, and make room for any values given."""
+        # FSDP's values are shards of a whole, and only its shape can be used.
+        is_whole = _is_whole(values)
+        old, new = self._pattern, self._validated(op, indptr, indices, shape, values if is_whole else None)
+        is_resized = new.nnz != old.nnz or (values is not None and values.shape != self.values.shape)
+        if is_resized and not is_whole:
             raise FormatError(
                 f"{op}: the stored pattern has {new.nnz} entries, but these values are pruned, parametrized or sharded "
                 f"for {old.nnz}. Build the module with the stored pattern."
             )
-        if not has_pattern_of(old._structure, new.handle):
-            self._pattern = _pattern_of(new)
-        if is_whole and values.shape != self.values.shape:
+        if is_resized and _replicas.is_replicated(self):
+            raise FormatError(
+                f"{op}: the stored values have shape {tuple(values.shape)}, but DistributedDataParallel exchanges "
+                f"gradients of shape {tuple(self.values.shape)}. Load the state_dict before you wrap the model."
+            )
+        if new is not old or is_resized:
+            self._retire_pattern()
+            self._pattern = new
+        if is_resized:
             # The same Parameter, so that an optimiser that holds it goes on training it.
-            room, self.values.grad = self.values.new_empty(values.shape), None
-            # Only a change of dtype makes autograd forget the old shape, which a live graph would keep.
-            self.values.data = room.to(torch.float32 if room.dtype == torch.float64 else torch.float64)
-            self.values.data = room
+            self.values.data = self.values.new_empty(values.shape)
+
+    def _retire_pattern(self) -> None:
+        """Part the values from all that was computed on the present pattern."""
+        _stale.disown_matrices(self.values)
+        for parameter in self.parameters():
+            parameter.grad = None
+            if _is_whole(parameter) and not _replicas.is_replicated(self):
+                _stale.cut_off_graphs(parameter)
+            else:
+                self._awaits_call = True
+                _stale.refuse_gradient_until_called(parameter, self)
