@@ -14,6 +14,7 @@ from .._pattern.structure import Parts, Structure
 from .._validate.operands import check_same_shape
 from .._validate.values import as_scalar
 from . import masks
+from .constants import constant
 from .export import to_dense
 from .maps import on_union
 from .reordering import coalesce
@@ -57,7 +58,8 @@ def same_matrix(left: Structure, left_values: Array, right: Structure, right_val
 
 def as_number(other: Any) -> complex | None:
     """Return a number, or a 0-D array's, as Python's; else None."""
-    return as_scalar(other.item() if getattr(other, "shape", None) == () and hasattr(other, "item") else other)
+    is_array = getattr(other, "shape", None) == () and hasattr(other, "item")
+    return as_scalar(constant("A comparison", other).item() if is_array else other)
 
 
 def with_matrix(left: Structure, left_values: Array, right: Structure, right_values: Array, symbol: str) -> Parts:
