@@ -1,12 +1,15 @@
 """How many threads the CPU kernels may use."""
 
 import contextlib
+import functools
+import math
 import operator
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from .._contract.errors import DTypeError, OptionError
+from .._validate import cgroups
 
 _PF_FORKNOEXEC = 0x40
 
@@ -26,6 +29,12 @@ def _environment_limit() -> int | None:
     return int(outermost) if outermost.isdecimal() and int(outermost) > 0 else None
 
 
+@functools.cache
+def _quota_limit() -> int | None:
+    """A container sees all the host's cores. More threads than its quota would spend that early, and then all wait."""
+    return min(map(math.ceil, cgroups.cpu_limits(Path("/proc/self"))), default=None)
+
+
 _forked = _born_by_fork()
 _default = _environment_limit()
 _chosen: int | None = None
@@ -43,8 +52,8 @@ if hasattr(os, "register_at_fork"):
 def set_num_threads(count: int, /) -> None:
     """Limit the CPU kernels of this process to `count` threads.
 
-    Until this is called the limit is `OMP_NUM_THREADS`, or else the number of usable cores.
-    Results do not depend on it.
+    Until this is called the limit is `OMP_NUM_THREADS`, or else the number of usable cores, within a container's
+    CPU quota. Results do not depend on it.
 
     Examples
     --------
@@ -82,9 +91,10 @@ def limited_threads(count: int | None) -> Iterator[None]:
 def thread_limit(available: int, library_limit: int | None = None) -> int:
     """Return how many of `available` threads a kernel may use now.
 
-    An array library's own limit, which already reflects the environment, replaces `OMP_NUM_THREADS`.
+    An array library's own limit, which already reflects the environment, replaces `OMP_NUM_THREADS` and the CPU quota.
     """
     if _forked:
         # A child inherits a pool without its threads. Entering GNU OpenMP's would hang or abort.
         return 1
-    return min(available, library_limit or available, _chosen or library_limit or _default or available)
+    wanted = _chosen or library_limit or _default or _quota_limit() or available
+    return min(available, library_limit or available, wanted)

@@ -23,7 +23,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="limits memory as Lin
 
 @pytest.fixture
 def small_container(monkeypatch):
-    monkeypatch.setattr(sizes, "_cgroup_limits", lambda process: [MEMORY])
+    monkeypatch.setattr(sizes.cgroups, "memory_limits", lambda process: [MEMORY])
     sizes.host_memory.cache_clear()
     yield
     sizes.host_memory.cache_clear()
