@@ -39,8 +39,10 @@ class Team:
     def size(self, work: int) -> int:
         if work < 2 * _STEPS_PER_THREAD:
             return 1
-        limit = thread_limit(MOST_THREADS, self._allowed() if self._allowed else None)
-        return min(limit, work // _STEPS_PER_THREAD)
+        allowed = self._allowed() if self._allowed else None
+        # The size of our pool says nothing of OpenMP's. It is 1 if OpenMP has bound the calling thread to one core.
+        available = allowed if allowed and self._openmp else MOST_THREADS
+        return min(thread_limit(available, allowed), work // _STEPS_PER_THREAD)
 
     def run(self, kernel: Kernel, work: int, *arguments: Any, parts: int = 0) -> None:
         """Run `kernel(part, parts, *arguments)` for every part. By default `parts` follows the work."""
