@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from .._contract.errors import BackendError
 from .._contract.protocol import AnyBackend, SparseOps
+from .imports import fork_deferred, imported
 
 Factory: TypeAlias = Callable[[], AnyBackend]
 
@@ -30,9 +31,8 @@ _loaded: dict[str, AnyBackend] = {}
 
 @functools.cache
 def _plugins() -> dict[str, str]:
-    from importlib.metadata import entry_points
-
-    return {point.name: point.value for point in entry_points(group="sparsecore.backends")}
+    points = imported("importlib.metadata").entry_points(group="sparsecore.backends")
+    return {point.name: point.value for point in points}
 
 
 def backend_names() -> list[str]:
@@ -55,7 +55,8 @@ def require_backend(candidate: Any) -> AnyBackend:
 def _load(name: str, source: str | Factory) -> AnyBackend:
     """Build a backend from a factory, or from a `module:attribute` that names a factory or an instance."""
     try:
-        target = pkgutil.resolve_name(source) if isinstance(source, str) else source
+        with fork_deferred():
+            target = pkgutil.resolve_name(source) if isinstance(source, str) else source
         return require_backend(target() if callable(target) else target)
     # A plugin can fail in any way, even by calling sys.exit, and must not take the others with it.
     except (Exception, SystemExit) as error:

@@ -75,6 +75,14 @@ def run_python(code, cwd=None, **environment):
     return result.stdout.strip()
 
 
+# A script's start: `product()` is large enough for a compiled kernel and for the pool.
+PRODUCT = """
+import numpy as np, sparsecore as sc
+def product():
+    A = sc.CsrTensor.from_csr(np.arange(0, 200_001, 20), np.arange(200_000) % 10_000, None, (10_000, 10_000))
+    return (A @ np.ones((10_000, 8))).sum()
+"""
+
 # The cap is set after a first product, so that it counts data and not the compiler or the threads' stacks.
 CAPPED = """
 import re, resource, numpy as np, sparsecore as sc

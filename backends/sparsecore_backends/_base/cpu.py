@@ -12,7 +12,7 @@ from typing_extensions import TypeVar
 from sparsecore.toolkit import Device
 
 from .._kernels import destination
-from .._kernels.interrupts import interrupt_deferred
+from .._kernels.interrupts import uninterrupted
 from .._kernels.portable.kernels import Kernels
 from .._kernels.portable.numpy_scatter import scatter_reduce
 from .._kernels.tiers import compiled_kernels
@@ -67,7 +67,7 @@ class CpuOps(OptionalOps[A], SubsetOps[A]):
         known, name = self._cpu_kernels_by_device, str(device)
         if name not in known:
             # This imports Numba, which `numpy` must be able to do without.
-            with interrupt_deferred():
+            with uninterrupted():
                 from .viewing import ViewingKernels
 
             known.setdefault(name, ViewingKernels(self, device))

@@ -18,7 +18,7 @@ import numpy as np
 from sparsecore.toolkit import Array, Shape
 
 from .errors import NotCachedError
-from .interrupts import interrupt_deferred
+from .interrupts import uninterrupted
 from .pattern import STACKING_METHODS, Matrix, Pattern, Product, Summand
 from .portable.scipy import ScipyKernels
 
@@ -39,7 +39,7 @@ _COMPILE_SECONDS = 2.0
 @functools.cache
 def compiled_kernels(may_compile: bool = True) -> CpuKernels:
     """Return the upper tier. Unless it `may_compile`, it has only the kernels that are in the cache."""
-    with interrupt_deferred():
+    with uninterrupted():
         from .cpu.kernels import CpuKernels
         from .cpu.runtime.launch import Team
 

@@ -1,4 +1,4 @@
-"""Threads, forks, imports and the kernel cache."""
+"""Threads, forks and imports."""
 
 import os
 import sys
@@ -6,17 +6,10 @@ from pathlib import Path
 
 import numba
 import pytest
-from support import run_python
+from support import PRODUCT, run_python
 
 import sparsecore as sc
-from sparsecore_backends._kernels.cpu.runtime import machine
 
-PRODUCT = """
-import numpy as np, sparsecore as sc
-def product():
-    A = sc.CsrTensor.from_csr(np.arange(0, 200_001, 20), np.arange(200_000) % 10_000, None, (10_000, 10_000))
-    return (A @ np.ones((10_000, 8))).sum()
-"""
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, or forks")
 two_cores = pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two cores")
 
@@ -93,7 +86,8 @@ os.environ["NUMBA_NUM_THREADS"] = "16"
 numba.config.reload_config()
 print({float(product()) for _ in range(200)}, len(os.listdir("/proc/self/task")))
 """
-    assert run_python(PRODUCT + script, NUMBA_NUM_THREADS="7", OPENBLAS_NUM_THREADS="1") == "{1600000.0} 7"
+    limits = {"NUMBA_NUM_THREADS": "7", "OMP_NUM_THREADS": "16", "OPENBLAS_NUM_THREADS": "1"}
+    assert run_python(PRODUCT + script, **limits) == "{1600000.0} 7"
 
 
 @linux
@@ -119,6 +113,48 @@ def test_torch_lends_its_own_threads():
         print((a @ x).sum().item(), before == (len(os.listdir("/proc/self/task")), torch.get_num_threads()))
     """
     assert run_python(script, OPENBLAS_NUM_THREADS="1") == "3200000.0 True"
+
+
+@linux
+@two_cores
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"GOMP_CPU_AFFINITY": "{} {}"}], ids=str)
+def test_torch_keeps_its_threads_when_they_are_bound_to_cores(binding):
+    script = """
+        import torch, sparsecore as sc
+        from sparsecore_backends._kernels.cpu.runtime.pool import Pool
+        asked, entrance = set(), Pool.entrance
+        Pool.entrance = lambda pool, threads, openmp: asked.add(threads) or entrance(pool, threads, openmp)
+        torch.set_num_threads(2)
+        print((sc.eye(100_000, backend="torch") @ torch.ones(100_000, 16)).sum().item(), asked)
+    """
+    binding = {name: value.format(*os.sched_getaffinity(0)) for name, value in binding.items()}
+    assert run_python(script, **binding) == "1600000.0 {2}"
+
+
+@linux
+def test_a_fork_while_another_thread_makes_a_first_call_leaves_the_child_able_to_make_it():
+    script = """
+import os, signal, sys, threading, time
+pending, arrived = set(), threading.Event()
+def dawdle(event, args):
+    if event == "import" and args[0] in pending:
+        pending.clear(), arrived.set(), time.sleep(0.1)
+sys.addaudithook(dawdle), signal.alarm(120)
+sys.unraisablehook = print
+for module, call in {
+    "sparsecore_backends._base.handle": lambda: sc.eye(2),
+    "numba.core.typing": product,
+    "scipy.sparse.linalg._dsolve.linsolve": lambda: sc.linalg.solve(sc.eye(2), np.ones(2)),
+    "opt_einsum.helpers": lambda: sc.einsum("i,i,i", *np.ones((3, 2))),
+}.items():
+    pending.add(module), arrived.clear()
+    (thread := threading.Thread(target=call)).start()
+    assert arrived.wait(60), module
+    if os.fork() == 0:
+        signal.alarm(60), call(), os._exit(0)
+    print(os.wait()[1], flush=True), thread.join()
+"""
+    assert run_python(PRODUCT + script).split() == ["0"] * 4
 
 
 @linux
@@ -151,6 +187,23 @@ def test_thread_limits_decide_whether_workers_start(setup, limit, parallel):
     assert (int(threads) > 1) == parallel
 
 
+@linux
+@pytest.mark.parametrize(
+    ("setup", "limit", "threads"), [("", "", "3"), ("", "4", "4"), ("sc.set_num_threads(4)", "", "4")]
+)
+def test_a_cpu_quota_limits_the_pool_unless_a_count_is_given(setup, limit, threads):
+    script = f"""
+import os
+from sparsecore._validate import cgroups
+cgroups.cpu_limits = lambda process: [2.5, 8.0]
+{setup}
+product()
+print(len(os.listdir("/proc/self/task")))
+"""
+    limits = {"NUMBA_NUM_THREADS": "64", "OMP_NUM_THREADS": limit, "OPENBLAS_NUM_THREADS": "1"}
+    assert run_python(PRODUCT + script, **limits) == threads
+
+
 @two_cores
 def test_numba_thread_count_is_left_alone():
     script = "import numba; numba.set_num_threads(1); product(); print(numba.get_num_threads())"
@@ -161,59 +214,3 @@ def test_numba_thread_count_is_left_alone():
 def test_a_bad_thread_count_is_refused(count, error):
     with pytest.raises(error, match="set_num_threads"):
         sc.set_num_threads(count)
-
-
-def test_a_second_process_compiles_nothing(tmp_path):
-    options = {"NUMBA_CACHE_DIR": os.fspath(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    script = """
-import logging, sys
-from sparsecore_backends._kernels.cpu.runtime import compile
-compile._LONG_SECONDS = 0
-logging.basicConfig(level="INFO", stream=sys.stdout)
-product()
-"""
-    first, second = (run_python(PRODUCT + script, **options) for _ in range(2))
-    assert f"to compile or load {'slim' if machine.HAS_AVX512 else 'narrow'}_spmm" in first
-    assert "data saved" in first
-    assert "data loaded" in second
-    assert "data saved" not in second
-
-
-def test_variants_cached_by_different_processes_stay_apart(tmp_path):
-    script = """
-        import numpy as np, sparsecore as sc, sparsecore_backends
-        backend = sparsecore_backends.NumpyBackend("compiled")
-        A = sc.CsrTensor.from_csr([0, 2], [0, 1], [1.0, 2.0], (1, 2), backend=backend)
-        print(*(A.matmul(np.ones((2, 65)), reduce=op)[0, 0] for op in {}))
-    """
-    for ops, expected in ((["sum"], "3.0"), (["max", "sum"], "2.0 3.0"), (["min", "sum", "max"], "1.0 3.0 2.0")):
-        assert run_python(script.format(ops), NUMBA_CACHE_DIR=os.fspath(tmp_path)) == expected
-
-
-def test_kernels_run_with_nowhere_to_cache():
-    # Permissions do not stop root, so make every directory look read-only to Numba's probe.
-    script = """
-import tempfile
-def refuse(*args, **kwargs): raise PermissionError("read-only file system")
-tempfile.TemporaryFile = refuse
-print(product())
-"""
-    assert run_python(PRODUCT + script, NUMBA_DEBUG_CACHE="1") == "1600000.0"
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [lambda data: data[: len(data) // 2], lambda data: data[:1024] + bytes(4096) + data[5120:]],
-    ids=["truncated", "zeroed block"],
-)
-def test_a_damaged_cache_file_is_compiled_and_stored_again(tmp_path, damage):
-    options = {"NUMBA_CACHE_DIR": os.fspath(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    run_python(PRODUCT + "product()", **options)
-    for path in tmp_path.rglob("*.nbc"):
-        path.write_bytes(damage(path.read_bytes()))
-    mending, mended = (run_python(PRODUCT + "print(product())", **options) for _ in range(2))
-    assert mending.endswith("1600000.0")
-    assert "data loaded" not in mending
-    assert mended.endswith("1600000.0")
-    assert "data loaded" in mended
-    assert "data saved" not in mended

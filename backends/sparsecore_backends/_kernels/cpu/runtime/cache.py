@@ -1,61 +1,87 @@
-"""The kernels' cache on disk: Numba's, with a digest on each file. Damaged machine code would run, and crash."""
+"""The kernels' cache on disk. It takes the place of Numba's, which reads only a folder that it can write."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import pickle
+import sys
+import uuid
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching
+from numba.core import compiler, serialize
 from numba.core.runtime import rtsys
+from numba.misc.appdirs import AppDirs
 
 from ...errors import NotCachedError
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-class _SealedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
-    """One file for each key, and no index that racing processes could cross. A damaged file counts as missing."""
-
-    def _path(self, key: object) -> Path:
-        digest = hashlib.sha256(repr((key, numba.__version__)).encode()).hexdigest()
-        return Path(self._data_path(self._data_name(int(digest[:12], 16))))
-
-    def load(self, key: object) -> Any:
-        path = self._path(key)
-        try:
-            stored = path.read_bytes()
-        except OSError:
-            return None
-        digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-        if hashlib.sha256(data).digest() != digest:
-            return None
-        caching._cache_log("[cache] data loaded from %r", path)
-        return pickle.loads(data)
-
-    def save(self, key: object, kernel: Any) -> None:
-        path, data = self._path(key), self._dump(kernel)
-        with self._open_for_write(path) as file:
-            file.write(hashlib.sha256(data).digest() + data)
-        caching._cache_log("[cache] data saved to %r", path)
+def _folders() -> tuple[Path, Path]:
+    """Return the folders that are read. A new kernel goes to the first that takes it."""
+    chosen = numba.config.CACHE_DIR
+    first = Path(chosen, "sparsecore") if chosen else Path(__file__).with_name("__pycache__")
+    return first, Path(AppDirs(appname="numba", appauthor=False).user_cache_dir, "sparsecore")
 
 
-class KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    """The cache of a function whose name already tells its source and its signature."""
+def _read(path: Path) -> bytes | None:
+    """Return None for a file that is missing or damaged. Damaged machine code would run, and crash."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return data if hashlib.sha256(data).digest() == digest else None
 
-    def __init__(self, function: Any, may_compile: bool = True) -> None:
-        super().__init__(function)
-        self._may_compile = may_compile
-        self._cache_file = _SealedFiles(self.cache_path, self._impl.filename_base, source_stamp=None)
+
+def _write(path: Path, data: bytes) -> None:
+    """Store the data behind its digest, in one step, as other processes may be reading or writing the same file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(hashlib.sha256(data).digest() + data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _report(event: str, path: Path) -> None:
+    if numba.config.DEBUG_CACHE:
+        print(f"[cache] data {event} {path}")
+
+
+class KernelCache:
+    """The cache of a function whose name already tells its source and its signature. Numba calls its two methods."""
+
+    def __init__(self, name: str, may_compile: bool = True) -> None:
+        self._name, self._may_compile = name, may_compile
+
+    def _paths(self, codegen: Any) -> list[Path]:
+        target = codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag, getattr(sys, "abiflags", "")
+        digest = hashlib.sha256(repr(target).encode()).hexdigest()[:16]
+        return [folder / f"{self._name}.{digest}.nbc" for folder in _folders()]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba's own first imports all its implementations, which takes half a second and serves only the compiler.
         rtsys.initialize(context)
-        found = self._load_overload(signature, context)
-        if found is None:
-            if not self._may_compile:
-                raise NotCachedError
-            context.refresh()
-        return found
+        for path in self._paths(context.codegen()):
+            if (data := _read(path)) is not None:
+                _report("loaded from", path)
+                return compiler.CompileResult._rebuild(context, *pickle.loads(data))
+        if not self._may_compile:
+            raise NotCachedError
+        # This imports all of Numba's implementations, which takes half a second and serves only the compiler.
+        context.refresh()
+        return None
+
+    def save_overload(self, signature: Any, kernel: Any) -> None:
+        assert not kernel.library.has_dynamic_globals, "A kernel must hold no address of this process."
+        data = serialize.dumps(kernel._reduce())
+        for path in self._paths(kernel.codegen):
+            # The folder may be read-only, or the disk full.
+            with contextlib.suppress(OSError):
+                _write(path, data)
+                _report("saved to", path)
+                return

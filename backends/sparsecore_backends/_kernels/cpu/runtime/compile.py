@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import hashlib
 import logging
-import os
-import threading
 import time
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import resources
+from importlib.resources.abc import Traversable
 from types import FunctionType
 from typing import Any, cast
 
@@ -19,10 +19,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import ccallback, cgutils
 
-from sparsecore import BackendError
+from sparsecore import BackendError, __version__
 
-from ...errors import NotCachedError
-from ...interrupts import interrupt_deferred
+from ...interrupts import uninterrupted
 from .cache import KernelCache
 from .lowering import intrinsic, lowered
 from .machine import VECTOR_BYTES
@@ -35,19 +34,22 @@ _WORD, _BYTES = cgutils.intp_t, cgutils.voidptr_t
 if numba.config.DISABLE_JIT:
     raise BackendError("The CPU kernels must be compiled, but NUMBA_DISABLE_JIT is set. Use backend='scipy'.")
 
-_compiling = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    # Otherwise a child could inherit Numba's compiler lock from a thread that no longer exists.
-    os.register_at_fork(
-        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
-    )
+
+def _sources(folder: Traversable) -> Iterator[bytes]:
+    """Yield the modules below a folder, which may lie in a zip file, and may have been shipped as bytecode."""
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith((".py", ".pyc")):
+            yield entry.read_bytes()
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _sources(entry)
 
 
 @functools.cache
 def _fingerprint() -> bytes:
-    """Numba's cache watches one file and ignores bounds checking; this covers all that shapes the code."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    return hashlib.sha256(b"".join([*sources, repr((numba.config.BOUNDSCHECK, VECTOR_BYTES)).encode()])).digest()
+    """Return a digest of all that shapes a kernel's code. A frozen program shows no files, but still has a version."""
+    settings = __version__, numba.config.BOUNDSCHECK, VECTOR_BYTES
+    sources = _sources(resources.files(__name__.removesuffix(".runtime.compile")))
+    return hashlib.sha256(b"".join([*sources, repr(settings).encode()])).digest()
 
 
 def _numba_type(argument: Any, written: bool) -> Any:
@@ -136,49 +138,35 @@ def compile_kernel(
     serial = _renamed(body, f"{name}_part", body.__globals__)
     entry = _renamed(_entry, name, {"__name__": __name__, "_fan_out": _fan_out(serial)})
     signature = (types.UniTuple(types.intp, 3), types.intp, types.intp, argument_types)
-
-    def build(cached: bool) -> Any:
+    with _compiling(body.__name__):
         dispatcher = numba.njit(entry, **_OPTIONS)
-        if cached:
-            dispatcher._cache = KernelCache(entry, may_compile)
-        elif not may_compile:
-            raise NotCachedError
+        dispatcher._cache = KernelCache(name, may_compile)
         _in_use.append(dispatcher)
-        return dispatcher.compile(signature)
-
-    return cast("Callable[..., int]", _built(body.__name__, build))
+        return cast("Callable[..., int]", dispatcher.compile(signature))
 
 
 @functools.cache
 def compile_c_function(function: Callable[..., None]) -> int:
     """Return the address of a function of integers, compiled for C to call. It cannot allocate."""
-    named = _renamed(function, f"{function.__name__}_{_fingerprint().hex()[:16]}", function.__globals__)
+    name = f"{function.__name__}_{_fingerprint().hex()[:16]}"
+    named = _renamed(function, name, function.__globals__)
     signature = ((types.int64,) * function.__code__.co_argcount, types.void)
-
-    def build(cached: bool) -> Any:
+    with _compiling("the thread pool"):
         compiled = ccallback.CFunc(named, signature, locals={}, options={"error_model": "numpy", "_nrt": False})
-        if cached:
-            compiled._cache = KernelCache(named)
+        compiled._cache = KernelCache(name)
         _in_use.append(compiled)
         compiled.compile()
-        return compiled.address
-
-    return int(_built("the thread pool", build))
+        return int(compiled.address)
 
 
 # Numba drops machine code along with the object that compiled it.
 _in_use: list[Any] = []
 
 
-def _built(name: str, build: Callable[[bool], Any]) -> Any:
-    """Return `build(cached)`, with the cache if that works."""
-    with interrupt_deferred(), _compiling:
+@contextmanager
+def _compiling(name: str) -> Iterator[None]:
+    with uninterrupted():
         started = time.perf_counter()
-        try:
-            result = build(True)
-        # There is no writable cache directory, or the disk is full.
-        except (RuntimeError, OSError):
-            result = build(False)
+        yield
         if (seconds := time.perf_counter() - started) > _LONG_SECONDS:
             _log.info("Took %.1f s to compile or load %s.", seconds, name)
-        return result
