@@ -11,6 +11,7 @@ from .._contract.aliases import Array
 from .._contract.data import CsrData
 from .._contract.errors import DTypeError, ShapeError, UnsupportedError
 from .._contract.optional import NativeArrays
+from .._dispatch.imports import imported
 from .._pattern.structure import Parts, Structure
 from .._validate.arrays import is_array, type_name
 from .._validate.options import check_choice
@@ -48,9 +49,7 @@ def from_arrays(inputs: Inputs, native: NativeArrays[Any]) -> Parts:
 
 
 def is_scipy(matrix: object) -> bool:
-    import scipy.sparse
-
-    return scipy.sparse.issparse(matrix)
+    return bool(imported("scipy.sparse").issparse(matrix))
 
 
 def scipy_arrays(matrix: Any) -> NativeArrays[Any]:
@@ -86,11 +85,11 @@ def from_native(inputs: Inputs, matrix: Any) -> Parts:
 
 def as_scipy(data: CsrData) -> csr_array[Any, tuple[int, int]]:
     """Return the entries as stored, in an array that SciPy is free to rewrite."""
-    import scipy.sparse
-
     # SciPy has no half precision.
     values = data.values.astype(np.promote_types(data.values.dtype, np.float32))
-    return scipy.sparse.csr_array((values, data.indices.copy(), data.indptr.copy()), shape=data.shape)
+    arrays = values, data.indices.copy(), data.indptr.copy()
+    matrix: csr_array[Any, tuple[int, int]] = imported("scipy.sparse").csr_array(arrays, shape=data.shape)
+    return matrix
 
 
 def to_scipy(structure: Structure, values: Array) -> csr_array[Any, tuple[int, int]]:

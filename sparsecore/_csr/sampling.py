@@ -11,6 +11,7 @@ from .._contract.aliases import Device, DType, Operation
 from .._contract.dtypes import default_float
 from .._contract.errors import OptionError
 from .._contract.shapes import as_shape
+from .._dispatch.imports import imported
 from .._validate.options import check_format
 from .._validate.sizes import host_memory, require_memory
 from .._validate.values import as_scalar
@@ -60,8 +61,6 @@ def random(
     >>> sc.random(10, 20, density=0.1, rng=0)
     <CsrTensor 10x20, 20 entries, float64, numpy on cpu>
     """
-    import scipy.sparse
-
     op = "random"
     check_format(op, format)
     inputs, shape, share = Inputs(op, backend, device, dtype, operation), as_shape(op, (m, n)), as_scalar(density)
@@ -76,5 +75,5 @@ def random(
         inputs.dtype = default_float(inputs.xp)
     drawn_as = np.complex128 if inputs.context.names[inputs.dtype].startswith("complex") else np.float64
     generator = _generator(random_state if rng is None else rng)
-    matrix = scipy.sparse.random(*shape, share, "coo", drawn_as, generator, data_rvs)
+    matrix = imported("scipy.sparse").random(*shape, share, "coo", drawn_as, generator, data_rvs)
     return assemble(inputs.finish(native.from_scipy(inputs, matrix)))

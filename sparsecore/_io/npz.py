@@ -17,6 +17,7 @@ from .._contract.optional import NativeArrays
 from .._contract.shapes import as_shape
 from .._csr.inputs import Inputs
 from .._csr.native import as_scipy, scipy_arrays
+from .._dispatch.imports import imported
 from .._validate.sizes import host_memory, require_memory
 from .footprint import require_entries
 
@@ -55,13 +56,11 @@ class _Archive:
 
 
 def _diagonals(data: NDArray[Any], offsets: NDArray[Any], shape: Shape) -> NativeArrays[Any]:
-    import scipy.sparse
-
     # SciPy would cast these without a word.
     offsets, reach = signed_indices("dia", "offsets", np, offsets), max(shape)
     if offsets.size and (offsets.min() < -reach or offsets.max() > reach):
         raise FormatError(f"a diagonal's offset lies outside shape {shape}.")
-    return scipy_arrays(scipy.sparse.dia_array((data, offsets), shape))
+    return scipy_arrays(imported("scipy.sparse").dia_array((data, offsets), shape))
 
 
 def _unpack(inputs: Inputs, stored: _Archive) -> NativeArrays[Any]:
@@ -110,9 +109,7 @@ def read_npz(inputs: Inputs, file: BinaryIO) -> NativeArrays[Any]:
 
 
 def write_npz(stream: BinaryIO, data: CsrData) -> None:
-    import scipy.sparse
-
     # zipfile goes back to fill in its headers, which fails or corrupts on a file that only appends.
     archive = io.BytesIO()
-    scipy.sparse.save_npz(archive, as_scipy(data))
+    imported("scipy.sparse").save_npz(archive, as_scipy(data))
     stream.write(archive.getbuffer())

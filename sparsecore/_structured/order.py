@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from .._dispatch.imports import imported
 from .subscripts import Network
 
 # A wider search takes about as long as this many multiplications for each operand.
@@ -80,8 +81,7 @@ def contraction_order(terms: list[frozenset[int]], network: Network) -> list[Ste
     """Return the cheapest of the order as written and those that opt_einsum finds."""
     if len(terms) < 3:
         return list(_steps([range(len(terms))], terms, network))
-    import opt_einsum
-
+    opt_einsum = imported("opt_einsum")
     best = list(_steps(_as_written(len(terms)), terms, network))
     problem = terms, frozenset(network.output), network.sizes
     best = min(best, list(_steps(opt_einsum.paths.auto(*problem), terms, network)), key=_cost)

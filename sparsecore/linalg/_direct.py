@@ -11,6 +11,7 @@ from .._contract.aliases import Array
 from .._contract.errors import DeviceError, OptionError, SolveError
 from .._csr.tensor import CsrTensor
 from .._dispatch.context import Context, context_of
+from .._dispatch.imports import imported
 from .._pattern.structure import from_indices
 from .._primitives.solves import Request
 from .._validate.options import check_choice
@@ -145,12 +146,11 @@ def _singular(name: str, matrix: Any, reason: str) -> SolveError:
 
 def _require_full_structural_rank(matrix: Any) -> None:
     """Refuse at once what is singular by its pattern. SuperLU may take minutes over that, or crash."""
-    from scipy.sparse.csgraph import maximum_bipartite_matching
-
     if matrix.diagonal().all():
         return
     pattern = matrix != 0
-    if (matched := maximum_bipartite_matching(pattern, perm_type="column") >= 0).all():
+    matched = imported("scipy.sparse.csgraph").maximum_bipartite_matching(pattern, perm_type="column") >= 0
+    if matched.all():
         return
     reason = f"its nonzeros give it a rank of at most {matched.sum()} of {len(matched)}"
     for axis, line in ((0, "column"), (1, "row")):

@@ -14,6 +14,7 @@ from typing import Any
 
 from .._contract.dtypes import INT32_MAX
 from .._contract.errors import SizeError
+from .._dispatch.imports import imported
 
 # It counts its first guess at the factors, which is 30 times the matrix, in an int32.
 MOST_ENTRIES = INT32_MAX // 30
@@ -41,8 +42,7 @@ class SuperLU:
     _ledger: Any = None
 
     def __init__(self, name: str, matrix: Any, options: dict[str, Any]) -> None:
-        from scipy.sparse.linalg import splu
-
+        splu = imported("scipy.sparse.linalg").splu
         self._name = name
         try:
             with self._own_ledger(), self._true_errors():

@@ -54,6 +54,20 @@ def test_no_package_imports_a_private_name_of_another(package):
     assert {name for name in others if "._" in name} == set()
 
 
+def test_the_frontend_puts_off_an_import_only_in_the_way_that_a_fork_waits_for():
+    """That is `imported`. The command line has no other threads."""
+    late = {
+        f"{path.name}:{node.lineno}"
+        for path in PACKAGES["sparsecore"].rglob("*.py")
+        if path.parent.name != "_cli"
+        for function in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(function, ast.FunctionDef)
+        for node in ast.walk(function)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+    }
+    assert late == set()
+
+
 @pytest.mark.parametrize("package", PACKAGES)
 def test_the_top_of_a_package_stays_small(package):
     modules = {module.name for module in pkgutil.iter_modules([str(PACKAGES[package])])}
