@@ -84,7 +84,8 @@ class Context(BackendArrays):
                 if operand.ndim != rank:
                     return run_batch(self, primitive, args, partial(self._run_one, primitive))
         shape = primitive.core_shape(*args)
-        if len(shape) == 2 and shape[0] * shape[1] > SMALL_RESULT:
+        # Tracing allocates nothing, and its sizes may be symbols.
+        if not self._traces and len(shape) == 2 and shape[0] * shape[1] > SMALL_RESULT:
             require_result(self, primitive, shape, args[0])
         return self._run_one(primitive, args)
 

@@ -55,8 +55,10 @@ def _extreme_entries(context: Context, values: Array, rhs: Array, a: Structure, 
 
     blocks = [xp.zeros((a.shape[0], 0), dtype=xp.int64, device=a.device)]
     step = max(1, _CHUNK_ELEMENTS // max(1, a.nnz))
-    for start in range(0, width, step):
-        features = start + a.index.count_up(min(step, width - start), rows)
+    # In a program that is being exported, the width may be a symbol.
+    spans = [(at, min(step, width - at)) for at in range(0, width, step)] if isinstance(width, int) else [(0, width)]
+    for start, count in spans:
+        features = start + a.index.count_up(count, rows)
         terms = factors * widened(context, rhs[columns, features])
         wins = xp.isnan(terms) | (terms == xp.take(row_maxima(terms), rows, axis=0))
         blocks.append(a.nnz - row_maxima(ranks * a.index.wide(wins)))
@@ -121,7 +123,7 @@ def _where_won(context: Context, won: Array, a: Structure) -> _Winners:
 
 def _everywhere(context: Context, won: Array, a: Structure) -> _Winners:
     """A compiler must know how many elements there are, so this lists those without a winner too."""
-    xp, width = context.xp, max(1, won.shape[1])
+    xp, width = context.xp, won.shape[1] or 1
     entries = xp.reshape(won if a.nnz else won[:0, ...], (-1,))
     places, found = xp.arange(entries.shape[0], dtype=xp.int64, device=a.device), entries >= 0
     entries = xp.where(found, entries, xp.zeros_like(entries))

@@ -18,7 +18,9 @@ from .define import define
 
 def _matmul_values(context: Context, grad: Array, values: Any, rhs: Array, a: Structure, transpose: bool) -> Array:
     by_row, by_column = (conjugate(context, rhs), grad) if transpose else (grad, conjugate(context, rhs))
-    if len(values.shape) == 1 and grad.ndim > 2 and sum(a.shape) * grad.shape[-1] <= a.nnz:
+    # In a program that is being exported, the width may be a symbol.
+    width = grad.shape[-1]
+    if len(values.shape) == 1 and grad.ndim > 2 and isinstance(width, int) and sum(a.shape) * width <= a.nnz:
         # Apart, each matrix of the stack would get a gradient of its own, and together those are the larger.
         by_row, by_column = side_by_side(context.xp, by_row), side_by_side(context.xp, by_column)
     return context.call(sampled_matmul, by_row, by_column.mT, a)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from .._contract.aliases import Array, Device
 from .._contract.dtypes import INT64_MAX
 from .._contract.errors import ShapeError, SizeError
@@ -26,6 +28,9 @@ def along_axis(context: Context, like: Array, shape: tuple[int, ...], axis: int)
 def require_array(context: Context, op: str, what: str, shape: tuple[int, ...], item_size: int, like: Array) -> None:
     if len(shape) > _MOST_AXES:
         raise SizeError(f"{op}: {what} would have {len(shape)} axes, and an array can have {_MOST_AXES}.")
+    if context.device_of(like) is None and not isinstance(like, np.ndarray):
+        # A tracer takes no memory, and its sizes may be symbols.
+        return
     what = f"{what}, {dims(shape)},"
     if math.prod(filter(None, shape)) * item_size > INT64_MAX:
         raise SizeError(f"{op}: {what} is larger than any array can be.")
