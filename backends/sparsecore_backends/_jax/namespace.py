@@ -29,11 +29,16 @@ def _by_numpy(name: str, args: tuple[Any, ...], options: dict[str, Any], device:
     return tagged(narrowed(result) if result.dtype.kind in "fc" else result, device)
 
 
+def _ones(shape: Any, dtype: Any = None) -> Any:
+    """These are the values of each graph without weights, and `jnp.ones` compiles a program for each new size."""
+    return jax.device_put(np.broadcast_to(np.ones((), dtype or jnp.result_type(float)), shape))
+
+
 def _by_jax(name: str, args: tuple[Any, ...], options: dict[str, Any], device: Any) -> Any:
     if name == "sum" and args[0].dtype.name in HALF_DTYPES and options.get("dtype") == args[0].dtype:
         # Only by default does JAX sum half precision in float32.
         del options["dtype"]
-    result = getattr(jnp, name)(*args, **options)
+    result = (_ones if name == "ones" else getattr(jnp, name))(*args, **options)
     return result if device is None or isinstance(result, jax.core.Tracer) else placed(result, device)
 
 

@@ -38,10 +38,21 @@ class Call:
         dtype = self.context.xp.int64 if self.primitive.integer else operands[0].dtype
         return jax.ShapeDtypeStruct(self.primitive.shape(*operands, *self.rest), dtype)
 
+    def require_room(self, *operands: Any) -> None:
+        """Check a call that will run. Tracing alone, as in `eval_shape`, needs no memory."""
+        result = self.result(*operands)
+        needed = math.prod(result.shape) * result.dtype.itemsize
+        if not jax.export.is_symbolic_dim(needed):
+            require_memory(self.primitive.name, f"a result of shape {result.shape}", needed, host_memory())
+
     def is_traced(self, on_cpu: bool) -> bool:
         return self.primitive.traceable is not None and not (on_cpu and self.tuned)
 
-    def run_on_host(self, *operands: Any) -> Any:
+    def __call__(self, *operands: Any) -> Any:
+        """Run on the host. JAX's caches keep a primitive's other parameters alive, but hold a callable one weakly.
+
+        So this object must stay callable, or thousands of patterns and factors would outlive their tensors.
+        """
         return on_host(self.primitive.run, self.context, *operands, *self.rest)
 
     def trace(self, *operands: Any) -> jax.Array:
@@ -86,8 +97,6 @@ def apply(context: Any, primitive: Primitive, args: tuple[Any, ...], tuned: bool
 
 def _abstract(*operands: Any, call: Call) -> Any:
     result = call.result(*operands)
-    needed = math.prod(result.shape) * result.dtype.itemsize
-    require_memory(call.primitive.name, f"a result of shape {result.shape}", needed, host_memory())
     like = operands[0]
     everywhere = jax.NamedSharding(like.sharding.mesh, jax.P())
     return jax.core.ShapedArray(result.shape, result.dtype, sharding=everywhere, manual_axis_type=like.manual_axis_type)
@@ -96,14 +105,16 @@ def _abstract(*operands: Any, call: Call) -> Any:
 def _run(*operands: Any, call: Call) -> jax.Array:
     device = find_device(next(filter(None, map(call.context.device_of, operands)), None))
     if call.is_traced(device.platform == "cpu"):
+        call.require_room(*operands)
         return call.trace(*operands)
-    return placed(np.asarray(call.run_on_host(*operands), call.result(*operands).dtype), device)
+    return placed(np.asarray(call(*operands), call.result(*operands).dtype), device)
 
 
 def _lowered(*operands: Any, call: Call, on_cpu: bool) -> Any:
+    call.require_room(*operands)
     if call.is_traced(on_cpu):
         return call.trace(*operands)
-    return call_back(call.run_on_host, call.result(*operands), operands, call.primitive, on_cpu=on_cpu)
+    return call_back(call, call.result(*operands), operands, call.primitive, on_cpu=on_cpu)
 
 
 def _jvp(primals: Any, tangents: Any, *, call: Call) -> tuple[Any, Any]:
@@ -114,15 +125,20 @@ def _jvp(primals: Any, tangents: Any, *, call: Call) -> tuple[Any, Any]:
     return output, tangent(call.context, call.primitive, given, (*primals, *call.rest), output)
 
 
+def _conjugate(array: jax.Array) -> jax.Array:
+    """Even for a real array, `conj` would compile, and keep, a program for each new number of entries."""
+    return array.conj() if jnp.iscomplexobj(array) else array
+
+
 def _transpose(cotangent: Any, *operands: Any, call: Call) -> list[Any]:
     """The record gives the conjugate transpose, and JAX wants the plain one."""
     wanted = [ad.is_undefined_primal(operand) for operand in operands]
     if isinstance(cotangent, ad.Zero):
         return [None] * len(operands)
     known = [Unsaved(operand.aval.shape) if want else operand for operand, want in zip(operands, wanted, strict=True)]
-    grad, args = cotangent.conj(), (*known, *call.rest)
+    grad, args = _conjugate(cotangent), (*known, *call.rest)
     return [
-        adjoint(call.context, call.primitive, at, grad, args, None).conj() if want else None
+        _conjugate(adjoint(call.context, call.primitive, at, grad, args, None)) if want else None
         for at, want in enumerate(wanted)
     ]
 

@@ -1,6 +1,8 @@
 """What is particular to the `jax` backend, with x64 off unless a test asks for it."""
 
+import gc
 import pickle
+import weakref
 from functools import partial
 
 import jax
@@ -106,6 +108,43 @@ def test_a_traced_python_number_widens_nothing(scale, number, dtype):
 def test_a_tensor_can_be_an_argument_of_an_exported_function():
     A = matrix(JaxBackend("xla"))
     assert jax.export.export(jax.jit(lambda A: A @ jnp.ones(3)))(A).call(A).tolist() == [2, 7]
+
+
+def every_kind_of_product(A, x):
+    attention = A.sampled_matmul(x, x.mT).softmax()
+    return attention @ x + A.matmul(x, reduce="max") * A.matmul(x, reduce="mean") + (A @ A) @ x
+
+
+def test_an_exported_gradient_takes_any_batch_and_any_width():
+    A = T.from_dense(np.tri(20, dtype=np.float32) / 20, backend=JaxBackend("xla"))
+    gradient = jax.jit(jax.grad(lambda A, x: every_kind_of_product(A, x).sum(), (0, 1)))
+    shape = jax.export.symbolic_shape("b, 20, k", constraints=["k <= 1000"])
+    exported = jax.export.export(gradient)(A, jax.ShapeDtypeStruct(shape, np.float32))
+    x = np.random.default_rng(0).random((3, 20, 2), np.float32)
+    found, expected = exported.call(A, x), gradient(A.to_backend("jax"), x)
+    for ours, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
+
+
+def test_an_exported_einsum_takes_any_batch():
+    def scaled(x):
+        scales = sc.StructuredTensor.from_diagonal(jnp.array([2.0, 3]), backend=JaxBackend("xla"))
+        return sc.einsum("ij,bj->bi", scales, x).to_dense()
+
+    exported = jax.export.export(jax.jit(scaled))(jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 2"), np.float32))
+    assert exported.call(jnp.ones((3, 2))).tolist() == [[2, 3]] * 3
+
+
+@pytest.mark.parametrize("route", ["auto", "xla"])
+def test_a_shape_that_fits_no_memory_can_be_traced_and_cannot_be_run(route):
+    A, huge = sc.eye(2**10, backend=JaxBackend(route)), jax.ShapeDtypeStruct((2**20, 2**10, 2**20), np.float32)
+    assert jax.eval_shape(every_kind_of_product, A, huge).shape == huge.shape
+    outer = jax.eval_shape(lambda x: sc.einsum("i,j->ij", x, x).to_dense(), jax.ShapeDtypeStruct((2**24,), np.float32))
+    assert outer.shape == (2**24, 2**24)
+    wide = T.from_coo([0], [0], [1.0], (2**20, 1), backend=JaxBackend(route))
+    for product in (T.matmul, jax.jit(T.matmul)):
+        with pytest.raises(sc.SizeError, match="4 TiB"):
+            product(wide, jnp.ones((1, 2**20)))
 
 
 def test_a_subnormal_entry_is_not_zero():
@@ -254,6 +293,47 @@ def test_a_backend_of_the_same_name_from_before_this_one_still_wins():
         print(type(sc.get_backend("jax")).__name__)
     """
     assert run_python(script) == "Theirs"
+
+
+@pytest.mark.parametrize("route", ["auto", "xla"])
+@pytest.mark.parametrize("transform", [jax.grad, jax.jit])
+def test_a_transform_keeps_no_pattern_alive(transform, route):
+    def step():
+        A = T.from_dense(jnp.eye(2), backend=JaxBackend(route))
+        transform(lambda x: (A.with_values(x[0]).softmax() @ x).sum())(jnp.ones((2, 2))).block_until_ready()
+        return weakref.ref(A.handle.pattern)
+
+    pattern = step()
+    gc.collect()
+    assert pattern() is None
+
+
+def test_an_eager_step_compiles_nothing_for_a_graph_with_a_new_number_of_entries(caplog):
+    """JAX keeps thousands of programs, of a megabyte each."""
+
+    def step(entries):
+        A = T.from_coo(*np.divmod(np.arange(entries), 50), None, (50, 50), backend="jax")
+        return jax.grad(lambda A, x: (A @ (A @ x)).sum(), 1)(A, x), jax.grad(lambda A: (A @ x).sum())(A)
+
+    x = jnp.ones((50, 2))
+    step(1234)
+    with jax.log_compiles():
+        assert step(1235)[1].values.tolist() == [2] * 1235
+    assert [line for line in caplog.messages if line.startswith("Compiling")] == []
+
+
+def test_an_eager_gradient_keeps_no_factors_alive():
+    made = []
+
+    class Watched:
+        def factorize(self, A):
+            made.append(weakref.ref(factors := sc.linalg.LU().factorize(A)))
+            return factors
+
+    gradient = jax.grad(lambda A: sc.linalg.solve(A, jnp.ones(2), Watched()).sum())(sc.diag(jnp.array([1.0, 2])))
+    assert gradient.values.tolist() == [-1, -0.25]
+    gc.collect()
+    assert [factors() for factors in made] == [None]
 
 
 def test_memory_is_flat_over_jitted_solves():
