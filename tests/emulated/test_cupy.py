@@ -252,6 +252,17 @@ def test_a_workspace_that_a_graph_points_to_lasts_as_long_as_the_matrix():
     assert HOST.cusparse_counters()["descriptors"] == start
 
 
+@pytest.mark.parametrize("product", [sc.CsrTensor.matmul, sc.CsrTensor.transpose_matmul])
+def test_release_plans_frees_nothing_that_a_captured_product_points_to(product):
+    a, x = sc.diags([1.0, 2.0], [0, 1], (2, 2), backend=CUSPARSE), cupy.ones((2, 2))
+    product(a, x), a.release_plans()
+    assert a.plan_nbytes == 0
+    product(a, x), captured(partial(product, a, x))
+    held = list(CUSPARSE.csr_held_arrays(a.handle))
+    a.release_plans()
+    assert list(map(id, CUSPARSE.csr_held_arrays(a.handle))) == list(map(id, held))
+
+
 def test_a_capture_refuses_a_product_that_has_not_been_prepared():
     a = sc.eye(2, backend=CUSPARSE)
     for x in (cupy.ones((2, 2)), cupy.ones((2, 3))):

@@ -14,6 +14,8 @@ from sparsecore.toolkit import Device, check_choice
 from .._kernels.cuda.arrays import ArrayKernels
 from .._kernels.cuda.kernels import NATIVE_METHODS, CudaKernels, Route
 from .._kernels.cuda.library import Library
+from .._kernels.cuda.vendor import is_captured
+from .handle import CsrHandle
 from .optional import OptionalOps
 
 A = TypeVar("A")
@@ -54,3 +56,8 @@ class CudaOps(OptionalOps[A]):
 
     def synchronize(self, device: Device, /) -> None:
         self._kernels_on(device).settle()
+
+    def csr_release_plans(self, handle: CsrHandle, /) -> None:
+        # A graph would go on reading the freed memory, and nothing tells when the last graph is gone.
+        if not is_captured(self._pattern(handle)):
+            super().csr_release_plans(handle)

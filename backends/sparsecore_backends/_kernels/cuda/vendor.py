@@ -18,6 +18,13 @@ _PRODUCTS_KEPT = 8
 _PER_THREAD_STREAM = 2
 
 
+def is_captured(plan: object) -> bool:
+    """Tell whether a CUDA graph has captured a product of a pattern, or of a plan of it such as its transpose."""
+    if isinstance(plan, Pattern):
+        return bool(plan.plans.get(VendorKernels.captured_products.__name__)) or is_captured(tuple(plan.plans.values()))
+    return isinstance(plan, tuple) and any(map(is_captured, plan))
+
+
 class VendorKernels(ArrayKernels):
     """cuSPARSE takes unsorted rows, but no duplicates. It does not promise to ignore what a result held."""
 
