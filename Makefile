@@ -1,13 +1,18 @@
-# Every target but gpu-check sets up what it needs in ./.venv.
+# Every target but gpu-check sets up what it needs: in ./.venv, or for versions-check in ./build.
 PYTHON ?= python3
 BIN := .venv/bin
 # Two processes share the cores, so torch's idle OpenMP threads must sleep and not spin. Ours ignore the setting.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
 SLOW_TESTS := tests/project/test_examples.py tests/distributed tests/conformance
 SLOW_TESTS += $(addprefix tests/backends/,torch/test_compile.py torch/test_graphs.py kernels/cpu/test_runtime.py)
+SLOW_TESTS += tests/backends/kernels/cpu/test_cache.py
 KERNEL_TESTS := $(addprefix tests/backends/kernels/cpu/test_,kernels.py bands.py subsets.py training_kernels.py)
+# Between them, these reach each private name that we use of SciPy, Numba, torch and JAX, and each optional dependency.
+VERSION_TESTS := $(addprefix tests/,linalg/test_solve.py structured/test_order.py cli/test_cli.py pyg/test_accelerate.py)
+VERSION_TESTS += $(addprefix tests/backends/,kernels/cpu/test_cache.py torch/test_backend.py jax/test_backend.py)
 
 .PHONY: demo test docs slow-test jax-check lint bench support bounds-check width-check cuda-check full-check gpu-check
+.PHONY: versions-check lowest-check newest-check
 
 demo: .venv/.core
 	$(BIN)/sparsecore bench --backend numpy $(FILE)
@@ -37,9 +42,20 @@ width-check: .venv/.dev
 cuda-check: .venv/.cuda
 	$(PYTEST) tests/emulated -k "not conformance or float32"
 
-# The conformance suite in full, wherever the targets above run a sample of it, and the GAT trained on Cora.
-# Run it before a release.
-full-check: .venv/.cuda
+# A sample of the tests, on the lowest versions that pyproject.toml accepts and on the newest. torch stays at one.
+# The warning that is ignored is between an old Matplotlib and its own dependency.
+versions-check: lowest-check newest-check
+
+lowest-check newest-check: %-check:
+	$(PYTHON) -m venv --clear build/$*
+	$(PYTHON) tests/project/requirements.py $* > build/$*/requirements.txt
+	build/$*/bin/pip install -q -e . -r build/$*/requirements.txt
+	OMP_WAIT_POLICY=passive build/$*/bin/pytest -q $(VERSION_TESTS) -W ignore::pyparsing.PyparsingDeprecationWarning
+	for name in scipy numpy torch; do build/$*/bin/sparsecore-conformance $$name --quick -k float32 || exit 1; done
+
+# The conformance suite in full, wherever the targets above run a sample of it, the GAT trained on Cora, and the
+# other versions of our dependencies. Run it before a release.
+full-check: .venv/.cuda versions-check
 	SPARSECORE_EVERY_CASE=1 $(PYTEST) tests/backends/test_conformance.py tests/emulated -k conformance
 	$(PYTEST) tests/backends/test_conformance.py::TestNumpyCompiled --other-vector-width
 	$(BIN)/sparsecore-conformance jax -n 2

@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 from array_api_compat import torch as _standard
+from array_api_compat.torch import *  # noqa: F403
 from torch import Tensor
-
-globals().update({name: getattr(_standard, name) for name in _standard.__all__})
 
 
 def conj(x: Tensor, /) -> Tensor:
