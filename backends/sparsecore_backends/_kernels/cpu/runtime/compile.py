@@ -19,7 +19,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import ccallback, cgutils
 
-from sparsecore import BackendError, __version__
+import sparsecore
 
 from ...interrupts import uninterrupted
 from .cache import KernelCache
@@ -32,7 +32,9 @@ _log = logging.getLogger("sparsecore")
 _WORD, _BYTES = cgutils.intp_t, cgutils.voidptr_t
 
 if numba.config.DISABLE_JIT:
-    raise BackendError("The CPU kernels must be compiled, but NUMBA_DISABLE_JIT is set. Use backend='scipy'.")
+    raise sparsecore.BackendError(
+        "The CPU kernels must be compiled, but NUMBA_DISABLE_JIT is set. Use backend='scipy'."
+    )
 
 
 def _sources(folder: Traversable) -> Iterator[bytes]:
@@ -47,7 +49,7 @@ def _sources(folder: Traversable) -> Iterator[bytes]:
 @functools.cache
 def _fingerprint() -> bytes:
     """Return a digest of all that shapes a kernel's code. A frozen program shows no files, but still has a version."""
-    settings = __version__, numba.config.BOUNDSCHECK, VECTOR_BYTES
+    settings = sparsecore.__version__, numba.config.BOUNDSCHECK, VECTOR_BYTES
     sources = _sources(resources.files(__name__.removesuffix(".runtime.compile")))
     return hashlib.sha256(b"".join([*sources, repr(settings).encode()])).digest()
 
