@@ -20,7 +20,7 @@ def exchanged_rows(a: sc.CsrTensor[Any], parts: int) -> int:
     """Add up every rank's plan. X is split as the rows are or, if the matrix is not square, evenly."""
     bounds = balanced_rows(a.indptr, parts)
     counts = np.diff(bounds if a.shape[0] == a.shape[1] else np.linspace(0, a.shape[1], parts + 1, dtype=int)).tolist()
-    shards = (a[first:last]._structure for first, last in pairwise(bounds))
+    shards = (a[first:last]._pattern for first, last in pairwise(bounds))
     return sum(len(split(shard, counts, rank).wanted) for rank, shard in enumerate(shards))
 
 

@@ -42,7 +42,7 @@ def matrices(rows: int, backend: TorchBackend, device: str) -> Iterator[tuple[st
 
 def cusparse_algorithms(a: sc.CsrTensor[Any], x: torch.Tensor) -> Contenders:
     """Call each algorithm bare: prepared beforehand, and into a result that exists."""
-    kernels, pattern, out = a.handle.kernels, a.handle.pattern, torch.zeros_like(x)
+    kernels, pattern, out = a.handle.kernels, a.handle, torch.zeros_like(x)
     layout, stream = kernels.layout(pattern, x, is_sampled=False), kernels.library.stream()
     operands, found = (a.values.data_ptr(), x.data_ptr(), out.data_ptr()), {}
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import linalg as linalg
+from ._checking.backend import checked
 from ._contract import public_names as _public_names
 from ._contract.data import CsrData
 from ._contract.errors import (
@@ -27,7 +28,6 @@ from ._csr.kronecker import kron
 from ._csr.sampling import random
 from ._csr.stacking import block_diag, bmat, hstack, vstack
 from ._csr.tensor import CsrTensor
-from ._dispatch.checked.backend import checked
 from ._dispatch.registry import available_backends, get_backend, register_backend
 from ._dispatch.threads import set_num_threads
 from ._io.files import load, save

@@ -35,6 +35,9 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
         cells = rng.integers(0, rows, 10 * _SIZE), rng.integers(0, _SIZE, 10 * _SIZE)
         return CsrTensor.from_coo(*cells, None, (rows, _SIZE), backend=backend, dtype=dtype)
 
+    def few() -> CsrTensor[Any]:
+        return CsrTensor.from_coo([0], [0], None, (1, 1), backend=backend, dtype=dtype)
+
     def dense(*width: int) -> Any:
         return np.ones((_SIZE, *width), dtype)
 
@@ -74,8 +77,8 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
         a = matrix(200)
         return a.mul_dense(a.to_dense())
 
-    yield "from_coo", lambda: (matrix(), matrix(10))
-    yield "transposition", lambda: matrix().T
+    yield "from_coo", lambda: (matrix(), matrix(10), few())
+    yield "transposition", lambda: (matrix().T, few().T)
     yield "A @ x", lambda: (matrix() @ dense(), eye(_SIZE, backend=backend, dtype=dtype) @ dense())
     for width in _WIDTHS:
         yield f"A @ X and sampled_matmul, {width} columns", partial(products, width)

@@ -1,108 +1,14 @@
-"""The Protocols that a backend may implement beside `SparseOps`. `sparsecore.extensions` exports them."""
+"""The kernels that a backend may have beside `SparseOps`. `sparsecore.extensions` exports them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
-from .aliases import Device
-from .memory_space import MemorySpace
-from .primitive import Primitive
-
 A = TypeVar("A")
 A_co = TypeVar("A_co", covariant=True)
-T = TypeVar("T")
 H = TypeVar("H")
 H_contra = TypeVar("H_contra", contravariant=True)
-H_co = TypeVar("H_co", covariant=True)
-
-
-class Autodiff(Protocol[A]):
-    """Differentiation. The rules are sparsecore's; the backend only wires them into its library."""
-
-    def differentiate(self, context: Any, primitive: Primitive, /, *args: Any) -> A:
-        """Return `primitive.run(context, *args)`, recorded for differentiation.
-
-        The first `len(primitive.ranks)` arguments are the operands. `adjoint` and `tangent` give the
-        derivatives, and `reads` says which operands `adjoint` needs; pass the others as `Unsaved`. `adjoints` gives
-        several gradients at once, and shares work between them.
-        The result of an `integer` primitive has no derivative.
-        """
-
-    def eagerly(self, work: Callable[..., T], /, *args: Any) -> T:
-        """Return `work(*args)`, run outside any transform, trace or inference mode. Its results get cached.
-
-        If an argument's numbers are not known, raise `UnsupportedError`. A backend that `takes_numpy` may
-        compute on NumPy's arrays here, and return them.
-        """
-
-    def stop_gradient(self, array: A, /) -> A:
-        """Return the same numbers as a constant. Without this method, their gradient is worked out, and is zero."""
-
-    def vjp(self, function: Callable[..., A], primals: tuple[A, ...], cotangent: A, /) -> tuple[A, ...]:
-        """Return the gradients of `function` at `primals`. The conformance suite checks through this.
-
-        `function` may itself call `vjp`, which gives second derivatives. If that does not work even on plain
-        array arithmetic, the suite checks first derivatives only.
-        """
-
-
-class Traits(Protocol):
-    """What a backend may declare about its library, in attributes. Each is optional on its own."""
-
-    array_type: type[Any]
-    """The base class of its arrays. By default, the type of what `from_host` gives."""
-    takes_numpy: bool
-    """Whether a NumPy array may stand for one of its own, on any device. By default it is refused."""
-    complex_gradients: Literal["conjugate transpose", "transpose"]
-    """Whether `vjp` applies the derivative's "conjugate transpose", the default as in torch, or its "transpose"."""
-    compiles_each_shape: bool
-    """Whether it compiles each operation for each shape. The conformance suite then tries fewer shapes."""
-
-
-class Autocast(Protocol[A]):
-    """Mixed precision for products with a dense operand."""
-
-    def autocast(self, operand: A, /) -> A:
-        """Return the operand in the dtype that the library's own matmul would use now."""
-
-
-class Tracing(Protocol):
-    """For a library whose compiler passes only arrays into an opaque operation."""
-
-    def make_token(self, target: object, /) -> Any:
-        """Return an array that stands for `target` and keeps it alive. Patterns hold it as `token`."""
-
-
-class ArrayDevices(Protocol):
-    """For a library in which some arrays, such as tracers, have no `device`."""
-
-    def array_device(self, array: Any, /) -> Device | None:
-        """Return the array's device, or None if the library will bring it to wherever it is needed."""
-
-
-class DeviceMemory(Protocol):
-    """The limit behind `SizeError`. Without it, the host's memory is the limit."""
-
-    def total_memory(self, device: Device, /) -> int:
-        """Return the device's whole memory, in bytes."""
-
-
-class Streams(Protocol):
-    """For a device that works through queues. Cached work is waited for once, so that any stream may use it."""
-
-    def synchronize(self, device: Device, /) -> None:
-        """Wait for the work on the device's current stream."""
-
-
-class CurrentDevice(Protocol):
-    """For a library whose operators run on a current device, and not on that of their operands.
-
-    Every operation runs through `beside`. Arrays go to another device through `xp.asarray(array, device=...)`.
-    """
-
-    def beside(self, work: Callable[..., T], /, *args: Any) -> T:
-        """Return `work(*args)`, run on the first device among the arguments and their `device` attributes."""
 
 
 class Transfer(Protocol[A_co]):
@@ -118,21 +24,19 @@ class Transfer(Protocol[A_co]):
         """Return the copy, always the same array, after waiting as far as is needed to use it now."""
 
 
-class Placement(Protocol[A]):
-    """Memory spaces, for `StructuredTensor`. Without it, there is only main memory.
+class Routes(Protocol):
+    """Quicker ways to the backend's own methods."""
 
-    A library whose arrays cannot live on the host gives and takes NumPy arrays there.
-    """
+    def bind(self, method: str, /, *args: Any) -> Callable[..., Any] | None:
+        """Return a function to call in place of the named method, or None to have the method itself called.
 
-    def memory_space(self, array: A, /) -> MemorySpace:
-        """Return where the array is."""
+        It gets valid arguments, and so needs no checks: this first handle, and operands of these dtypes, shapes and
+        devices, with the same integers and flags. NumPy's arrays also have these strides. It must keep none of
+        `args`, as the pattern keeps it.
 
-    def start_copy(self, array: A, space: MemorySpace, /) -> Transfer[A]:
-        """Start a copy to another space, or raise `DeviceError` if there is no such space."""
-
-
-class Batches(Protocol):
-    """A batch in one call, where a call for each matrix is slow."""
+        `method` is that of a primitive, which may be an optional one that the backend has no method for. Or it is
+        `csr_indices` or `csr_transpose_with_permutation`, whose arrays then need not be copies.
+        """
 
     def csr_batched(self, method: str, /, *args: Any) -> Any:
         """Return the stacked results of the named method, or `NotImplemented` to be called for each matrix.
@@ -173,45 +77,6 @@ class NativeArrays(NamedTuple, Generic[A]):
     shape: tuple[int, ...]
 
 
-class NativeSparse(Protocol[A]):
-    """The library's own sparse type, for `from_native` and `to_native`. For NumPy arrays, it is SciPy's."""
-
-    def native_arrays(self, matrix: Any, /) -> NativeArrays[A]:
-        """Return the arrays of a native matrix, which need not be valid, or raise `DTypeError`."""
-
-    def native_matrix(self, indptr: A, indices: A, values: A, shape: tuple[int, int], /) -> Any:
-        """Return a native matrix that holds a copy of these canonical CSR arrays. It may leave autograd."""
-
-    def native_coo(self, matrix: Any, /) -> Any:
-        """Return a result of `native_matrix` in the library's coordinate format."""
-
-
-class WeakTypes(Protocol):
-    """For a library that turns Python numbers into arrays, as when it traces them."""
-
-    def is_weak(self, array: Any, /) -> bool:
-        """Tell whether the array takes the precision of what it is combined with, as a Python number does."""
-
-
-class CopyOnWrite(Protocol[A]):
-    """For a library whose arrays cannot be read-only. Without it, each read of `A.indices` copies them."""
-
-    def lazy_copy(self, array: A, /) -> A:
-        """Return a copy that shares the array's memory until either is written."""
-
-
-class Shortcuts(Protocol[H_contra]):
-    """Whole operations in one call, for a backend without `Autodiff`. Either may return `NotImplemented`."""
-
-    def csr_plain_add(
-        self, left: H_contra, left_values: Any, right: H_contra, right_values: Any, alpha: complex, beta: complex, /
-    ) -> Any:
-        """Return the handle and the values of a sum, with no plan. The values have one dtype, and may be batches."""
-
-    def csr_plain_matmul(self, handle: H_contra, values: Any, rhs: Any, /) -> Any:
-        """Return `A @ rhs` for a vector or a matrix. Neither array has been checked."""
-
-
 class Plans(Protocol[H_contra]):
     """For a backend that caches work on its handles, so that users can see and free that memory."""
 
@@ -222,50 +87,23 @@ class Plans(Protocol[H_contra]):
         """Drop the plans. Other threads may be using them."""
 
 
-class SharedPlans(Protocol[A_co, H]):
-    """For a backend that caches these itself, so that the frontend keeps no second copy.
+class Sort(Protocol[A, H]):
+    """Work that sorts and merges entries: that of `from_coo`, `coalesce` and `A + B`."""
 
-    The arrays need not be copies: the frontend neither writes them nor hands them out.
-    """
-
-    def csr_entry_rows(self, handle: H, /) -> A_co:
-        """Return the row of each entry."""
-
-    def csr_is_canonical(self, handle: H, /) -> bool:
-        """Tell whether every row is sorted and free of duplicates."""
-
-    def csr_merged(self, handle: H, /) -> tuple[H, A_co]:
-        """Return the sorted, duplicate-free pattern, and the entry of it that each entry falls in."""
-
-
-class TrustedKernels(Protocol):
-    """Methods for the frontend alone, which has already validated its arguments."""
-
-    def trusted_kernel(self, method: str, /) -> Callable[..., Any] | None:
-        """Return the named method without its argument checks, or None to have the method itself called.
-
-        `method` is that of a primitive, `csr_indices` or `csr_transpose_with_permutation`. The last two may
-        return the handle's own arrays, as in `SharedPlans`. A backend may answer for an optional kernel
-        that it has no method for. An addition plan comes from the user, and must still be checked.
-        """
-
-
-class Sort(Protocol[A, H_co]):
-    """The pattern work of `from_coo` and `coalesce`. Without it, `xp.argsort`."""
-
-    def csr_sort_coordinates(self, rows: A, columns: A, shape: tuple[int, int], /) -> tuple[H_co, A, A | None]:
+    def csr_sort_coordinates(self, rows: A, columns: A, shape: tuple[int, int], /) -> tuple[H, A, A | None]:
         """Sort valid coordinates by row and column, and merge duplicates.
 
         Returns the merged pattern, the stable sorting permutation, and the entry that each sorted
         coordinate falls in, or None for that if there are no duplicates.
         """
 
+    def csr_plain_add(
+        self, left: H, left_values: A, right: H, right_values: A, alpha: complex, beta: complex, /
+    ) -> Any:
+        """Return the handle and the values of a sum, with no plan, or `NotImplemented`.
 
-class Take(Protocol[A]):
-    """The gather that gives structural operations their values. Without it, `xp.take`."""
-
-    def take_entries(self, values: A, index: A, /) -> A:
-        """Return `values[index]` for 1-D values and indices that are known to be in range."""
+        The values have one dtype, and may be batches. A backend that differentiates is not asked.
+        """
 
 
 class Subsets(Protocol[A, H]):
@@ -289,6 +127,9 @@ class Subsets(Protocol[A, H]):
 
     def csr_cells(self, handle: H, values: A, rows: A, columns: A, /) -> A:
         """Return the sum of the values in each cell `(rows[i], columns[i])`."""
+
+    def take_entries(self, values: A, index: A, /) -> A:
+        """Return `values[index]`, which gives structural operations their values. The index may also be int32."""
 
 
 class Lines(Protocol[A, H_contra]):
@@ -314,3 +155,6 @@ class Krylov(Protocol[A, H_contra]):
         norm of `residual / bounds` is at most 1, or after `limit` steps. Returns the solutions, the most steps that
         any took, and whether the matrix proved not to be positive definite.
         """
+
+
+KERNEL_PROTOCOLS = Routes, Plans, Sort, Subsets, Lines, Softmax, Extremes, Krylov

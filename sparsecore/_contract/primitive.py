@@ -10,6 +10,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NamedTuple
 
 from .aliases import Array
+from .errors import BackendError
 from .protocol import SparseOps
 from .shapes import broadcast
 
@@ -57,7 +58,6 @@ class Method(NamedTuple):
     """The backend's method for a primitive: one of `SparseOps`, or one that a backend may offer."""
 
     name: str
-    arity: int
     arguments: Callable[..., tuple[Any, ...] | None] | None = None
     """Maps the primitive's arguments to the method's, or to None where the method does not apply.
 
@@ -67,11 +67,15 @@ class Method(NamedTuple):
     """Whether `csr_batched` may be asked for it."""
     rounding: Rounding = Rounding()
     oracle: Callable[..., Array] | None = None
-    """Gives its result, from the reference's context and its arguments, if the reference backend lacks the method."""
+    """Gives its result from its arguments, if it has `arguments` of its own and the reference backend lacks it."""
 
     @property
     def is_optional(self) -> bool:
         return self.name not in vars(SparseOps)
+
+
+def _default(*args: Any) -> Array:
+    """Stands for the function that a primitive gets if it is given none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +89,7 @@ class Primitive:
     name
         Its name at every layer.
     kernel
-        `kernel(context, *args)` works on any backend. It calls the method if that is one of `SparseOps`.
+        `kernel(context, *args)` works on any backend. By default it calls the method, which is one of `SparseOps`.
     ranks
         The rank of each operand, without leading axes.
     core_shape, operand_shapes
@@ -103,23 +107,41 @@ class Primitive:
         The positions of the operands that kernels read fastest in Fortran order.
     traceable
         Like `kernel`, on nothing but the namespace and `scatter_reduce`, and with no look at the operands' numbers.
-        None if there can be no such kernel. `trace` calls it.
+        By default it is `kernel`; None if there can be no such kernel. `trace` calls it.
+    listed
+        Whether it enters itself in `PRIMITIVES`, and so is part of the contract.
     """
 
     name: str
-    kernel: Callable[..., Array]
+    _: KW_ONLY
     ranks: tuple[int, ...]
+    operand_shapes: Callable[..., tuple[tuple[int, ...], ...]] | None
     core_shape: Callable[..., tuple[int, ...]]
+    kernel: Callable[..., Array] = _default
     elementwise: bool = False
     integer: bool = False
-    _: KW_ONLY
-    operand_shapes: Callable[..., tuple[tuple[int, ...], ...]] | None = None
     columnwise: bool = False
     integer_operands: tuple[int, ...] = ()
     by_columns: tuple[int, ...] = ()
-    traceable: Callable[..., Array] | None = None
+    traceable: Callable[..., Array] | None = _default
     method: Method | None = None
     derivative: Derivative | None = None
+    listed: bool = True
+
+    def __post_init__(self) -> None:
+        if self.traceable is _default:
+            object.__setattr__(self, "traceable", self.kernel)
+        if self.kernel is _default:
+            object.__setattr__(self, "kernel", self._call_method)
+        if self.listed:
+            PRIMITIVES[self.name] = self
+
+    def _call_method(self, context: Any, *args: Any) -> Array:
+        assert self.method is not None
+        result = getattr(context.backend, self.method.name)(*self.method_arguments(args))
+        if result is NotImplemented:
+            raise BackendError(f"{self.name}: backend {context.backend.name!r} declined a method that it must have.")
+        return result
 
     def leading_shapes(self, args: tuple[Any, ...]) -> list[tuple[int, ...]]:
         return [tuple(array.shape[:-rank]) for array, rank in zip(args, self.ranks, strict=False)]
@@ -130,13 +152,14 @@ class Primitive:
 
     def run(self, context: Any, *args: Any) -> Array:
         """Return the result, with leading axes broadcast. Nothing is recorded for differentiation."""
-        return context.run(self, args)
+        return context.bound(self, args, False)(*args)
 
     def trace(self, context: Any, *args: Any) -> Array:
         """Like `run`, but by operations that a compiler can follow. Its temporaries are not bounded."""
-        return context.for_tracing.run(self, args)
+        return self.run(context.for_tracing, *args)
 
-    def method_arguments(self, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    def method_arguments(self, args: tuple[Any, ...]) -> Any:
+        """Return the arguments of the backend's method, or None where none applies."""
         if self.method is None:
             return None
         if self.method.arguments is not None:
@@ -144,14 +167,14 @@ class Primitive:
         count = len(self.ranks)
         return args[count].handle, *args[:count], *args[count + 1 :]
 
-    def as_method(self, *args: Any) -> tuple[Any, ...] | None:
-        """Return the name and then the arguments of the backend's method, or None where none applies."""
-        arguments = self.method_arguments(args)
-        return None if self.method is None or arguments is None else (self.method.name, *arguments)
-
 
 PRIMITIVES: dict[str, Primitive] = {}
 """Every primitive, by name."""
+
+
+def adjoint_is(other: Callable[[], Primitive]) -> Derivative:
+    """The derivative of a linear primitive whose adjoint is `other()`, with the same further arguments."""
+    return Derivative("linear", (lambda context, grad, operand, *rest: context.call(other(), grad, *rest),))
 
 
 def methods() -> dict[str, Method]:

@@ -74,24 +74,22 @@ class Assembler(Generic[B_co]):
         return assemble(inputs.finish(remapped(self._plan, values)))
 
     def __repr__(self) -> str:
-        structure = self._plan.structure
-        return (
-            f"<Assembler of {self._plan.given} values into {structure.nnz} entries, {structure.context.backend.name}>"
-        )
+        pattern = self._plan.pattern
+        return f"<Assembler of {self._plan.given} values into {pattern.nnz} entries, {pattern.context.backend.name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        structure, inputs = self._plan.structure, self._inputs
-        to_host = structure.context.backend.to_host
-        entries = to_host(structure.context.eagerly(_slots, self._plan, False))
-        rows, cols = (to_host(index)[entries] for index in coordinates(structure))
-        dtype = "bool" if inputs.asks_for_mask else structure.context.names.get(inputs.dtype)
+        pattern, inputs = self._plan.pattern, self._inputs
+        to_host = pattern.context.backend.to_host
+        entries = to_host(pattern.context.eagerly(_slots, self._plan, False))
+        rows, cols = (to_host(index)[entries] for index in coordinates(pattern))
+        dtype = "bool" if inputs.asks_for_mask else pattern.context.names.get(inputs.dtype)
         options = {
-            **describe_backend(inputs.context.backend, structure.device),
+            **describe_backend(inputs.context.backend, pattern.device),
             "dtype": dtype,
             "operation": inputs.operation,
             "sum_duplicates": self._sum_duplicates,
         }
-        return by_public_name("sparsecore:Assembler", rows, cols, structure.shape, **options)
+        return by_public_name("sparsecore:Assembler", rows, cols, pattern.shape, **options)
 
 
 def spmm(

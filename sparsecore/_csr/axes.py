@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .._contract.aliases import Array
 from .._contract.errors import ShapeError, UnsupportedError
-from .._pattern.structure import Structure
+from .._pattern.pattern import Pattern
 from .._validate.options import check_choice
 from .constants import constant_integer
 
@@ -35,11 +35,11 @@ class Axes(NamedTuple):
     kept_shape: tuple[int, ...] | None
     """The shape of the result, if `keepdims` asks for one."""
 
-    def shaped(self, a: Structure, result: Array) -> Array:
+    def shaped(self, a: Pattern, result: Array) -> Array:
         return result if self.kept_shape is None else a.context.xp.reshape(result, self.kept_shape)
 
 
-def parse_axes(op: str, a: Structure, values: Array, axis: Axis, keepdims: bool = False, out: Any = None) -> Axes:
+def parse_axes(op: str, a: Pattern, values: Array, axis: Axis, keepdims: bool = False, out: Any = None) -> Axes:
     if out is not None:
         raise UnsupportedError(f"{op}: out= is not supported. Assign the result.")
     if keepdims is not False:

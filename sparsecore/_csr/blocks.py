@@ -7,7 +7,7 @@ from typing import Any
 
 from .._contract.aliases import Device, DType, Operation
 from .._contract.protocol import AnyBackend
-from .._pattern.structure import Parts
+from .._pattern.pattern import Parts
 from .._validate.arrays import is_array
 from . import elementwise, formats, masks, native, transfer
 from .inputs import Inputs

@@ -9,8 +9,8 @@ from typing import Any
 from .._contract.aliases import Array
 from .._contract.errors import UnsupportedError
 from .._contract.shapes import broadcast
+from .._pattern.pattern import Parts, Pattern
 from .._pattern.plans import coordinates, has_pattern_of
-from .._pattern.structure import Parts, Structure
 from .._validate.operands import check_same_shape
 from .._validate.values import as_scalar
 from . import masks
@@ -32,19 +32,19 @@ _ON_UNION = {"<": "less", ">": "greater"}
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
-def _same_entries(left: Structure, left_values: Array, right: Structure, right_values: Array) -> bool:
+def _same_entries(left: Pattern, left_values: Array, right: Pattern, right_values: Array) -> bool:
     """Both are canonical."""
     xp = left.context.xp
     if left is not right:
         first, second = take_where_any(left, None, left_values != 0), take_where_any(right, None, right_values != 0)
-        if not has_pattern_of(first.structure, second.structure.handle):
+        if not has_pattern_of(first.pattern, second.pattern.handle):
             return False
         left_values = xp.take(left_values, first.moved, axis=-1)
         right_values = xp.take(right_values, second.moved, axis=-1)
     return bool(xp.all(left_values == right_values))
 
 
-def same_matrix(left: Structure, left_values: Array, right: Structure, right_values: Array) -> bool:
+def same_matrix(left: Pattern, left_values: Array, right: Pattern, right_values: Array) -> bool:
     backends = left.context.backend, right.context.backend
     if backends[0] is not backends[1] and backends[0] != backends[1]:
         return False
@@ -62,7 +62,7 @@ def as_number(other: Any) -> complex | None:
     return as_scalar(constant("A comparison", other).item() if is_array else other)
 
 
-def with_matrix(left: Structure, left_values: Array, right: Structure, right_values: Array, symbol: str) -> Parts:
+def with_matrix(left: Pattern, left_values: Array, right: Pattern, right_values: Array, symbol: str) -> Parts:
     """Compare cell by cell."""
     if symbol not in _ON_UNION:
         raise UnsupportedError(
@@ -71,7 +71,7 @@ def with_matrix(left: Structure, left_values: Array, right: Structure, right_val
     return _mask_of(*on_union(_ON_UNION[symbol], left, left_values, right, right_values))
 
 
-def with_dense(a: Structure, values: Array, symbol: str, other: Any) -> Array:
+def with_dense(a: Pattern, values: Array, symbol: str, other: Any) -> Array:
     """Compare with a dense matrix, which gives a dense one."""
     op, context = f"A {symbol} x", a.context
     other = context.operand(op, "x", other, a.device)
@@ -90,7 +90,7 @@ def is_matrix_like(other: object) -> bool:
     return hasattr(other, "shape") or isinstance(other, list | tuple)
 
 
-def with_number(a: Structure, values: Array, symbol: str, number: complex) -> Parts:
+def with_number(a: Pattern, values: Array, symbol: str, number: complex) -> Parts:
     op, compare, context, xp = f"A {symbol} x", _OPERATORS[symbol], a.context, a.context.xp
     (empty,) = context.promote(op, values[..., :0], complex_=isinstance(number, complex))
     if symbol not in ("==", "!="):
@@ -105,7 +105,7 @@ def with_number(a: Structure, values: Array, symbol: str, number: complex) -> Pa
     return _mask_of(a, _marks(a, compare, xp.astype(values, empty.dtype, copy=False), number))
 
 
-def _mask_of(a: Structure, holds: Array) -> Parts:
+def _mask_of(a: Pattern, holds: Array) -> Parts:
     """Return the mask that stores the entries where a condition holds; in a batch, for any matrix."""
     context, xp = a.context, a.context.xp
     if holds.ndim > 1:
@@ -115,32 +115,32 @@ def _mask_of(a: Structure, holds: Array) -> Parts:
     return result, xp.ones(result.nnz, dtype=xp.bool, device=a.device)
 
 
-def _marks(a: Structure, compare: Callable[[Any, Any], Any], values: Array, number: complex = 0) -> Array:
+def _marks(a: Pattern, compare: Callable[[Any, Any], Any], values: Array, number: complex = 0) -> Array:
     """Compare where patterns are worked on, as a compiler's own comparison may take a subnormal number for zero."""
     return a.context.eagerly(compare, values, number)
 
 
-def _where(a: Structure, holds: Array) -> Structure:
-    return a if bool(a.context.xp.all(holds)) else take_where_any(a, None, holds).structure
+def _where(a: Pattern, holds: Array) -> Pattern:
+    return a if bool(a.context.xp.all(holds)) else take_where_any(a, None, holds).pattern
 
 
-def _holds_for_zero(a: Structure, symbol: str, dtype: str, number: complex) -> bool:
+def _holds_for_zero(a: Pattern, symbol: str, dtype: str, number: complex) -> bool:
     zero = a.context.xp.zeros((), dtype=a.context.dtypes[dtype], device=a.device)
     return bool(_OPERATORS[symbol](zero, number))
 
 
-def without_zeros(a: Structure, values: Array) -> Parts:
+def without_zeros(a: Pattern, values: Array) -> Parts:
     a, values = coalesce(a, values)
     return selected(take_where_any, a, values, _marks(a, operator.ne, values))
 
 
-def _nonzero(a: Structure, marks: Array) -> tuple[Array, ...]:
+def _nonzero(a: Pattern, marks: Array) -> tuple[Array, ...]:
     xp = a.context.xp
     *leading, entries = xp.nonzero(marks)
     return (*leading, *(a.index.wide(xp.take(index, entries)) for index in coordinates(a)))
 
 
-def nonzero(a: Structure, values: Array) -> tuple[Array, ...]:
+def nonzero(a: Pattern, values: Array) -> tuple[Array, ...]:
     a, values = coalesce(a, values)
     found = a.context.eagerly(_nonzero, a, _marks(a, operator.ne, values))
     return tuple([a.context.adopted(index, a.device) for index in found])

@@ -9,8 +9,8 @@ from .._contract.aliases import Array, Device, DType, Operation, Shape
 from .._contract.errors import DTypeError, FormatError, ShapeError
 from .._contract.shapes import as_shape, broadcast, dims
 from .._pattern.diagonal import diagonal_length, one_diagonal
+from .._pattern.pattern import Parts
 from .._pattern.remap import Remap, merged
-from .._pattern.structure import Parts
 from .._primitives.movement import remapped
 from .._validate.arrays import is_array, type_name
 from .._validate.options import check_format
@@ -20,8 +20,8 @@ from .tensor import B, CsrTensor, assemble
 
 
 def _on_one_diagonal(inputs: Inputs, shape: Shape, k: int, values: Array | None) -> CsrTensor[Any]:
-    structure = inputs.context.eagerly(one_diagonal, inputs.op, inputs.context, inputs.device, shape, k)
-    return assemble(inputs.finish((structure, inputs.values(None, structure.nnz) if values is None else values)))
+    pattern = inputs.context.eagerly(one_diagonal, inputs.op, inputs.context, inputs.device, shape, k)
+    return assemble(inputs.finish((pattern, inputs.values(None, pattern.nnz) if values is None else values)))
 
 
 def eye(

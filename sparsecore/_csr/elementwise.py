@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from .._contract.aliases import Array
 from .._contract.errors import ShapeError
 from .._contract.shapes import broadcast, dims
+from .._pattern.pattern import Parts, Pattern
 from .._pattern.plans import coordinates, places_in_transpose
-from .._pattern.structure import Parts, Structure
 from .._primitives import dense as primitives
 from .._primitives.lines import scale_lines, spread
 from .._primitives.movement import take_entries
@@ -19,7 +19,7 @@ from . import masks
 from .reordering import without_duplicates
 
 
-def _cells(a: Structure, dense: Array) -> Array:
+def _cells(a: Pattern, dense: Array) -> Array:
     """Return the cell under each entry, in the dtype of `dense`: casting it first would copy all of it."""
     context, xp = a.context, a.context.xp
     if context.supports(dense):
@@ -32,22 +32,22 @@ def _cells(a: Structure, dense: Array) -> Array:
     return dense[(*leading, rows, columns)]
 
 
-def _full_operand(op: str, a: Structure, dense: Array) -> Array:
+def _full_operand(op: str, a: Pattern, dense: Array) -> Array:
     dense = a.context.operand(op, "dense", dense, a.device)
     check_same_shape(op, a.shape, dense.shape, "dense")
     return dense
 
 
-def gather(a: Structure, values: Array, dense: Array) -> Array:
+def gather(a: Pattern, values: Array, dense: Array) -> Array:
     return a.context.promote("gather", _cells(a, _full_operand("gather", a, dense)), default=values.dtype)[0]
 
 
-def _aligned(op: str, a: Structure, values: Array, factors: Array) -> list[Array]:
+def _aligned(op: str, a: Pattern, values: Array, factors: Array) -> list[Array]:
     broadcast(op, values.shape[:-1], factors.shape[:-1])
     return a.context.promote(op, values, factors)
 
 
-def mul_dense(a: Structure, values: Array, dense: Array) -> Parts:
+def mul_dense(a: Pattern, values: Array, dense: Array) -> Parts:
     cells = _cells(a, _full_operand("mul_dense", a, dense))
     values, factors = _aligned("mul_dense", a, values, cells)
     return a, values * factors
@@ -61,11 +61,11 @@ class _Factors(NamedTuple):
     """One for each entry, or one for all; or with an `axis`, one for each row (0) or column (1)."""
     axis: int | None = None
 
-    def by_entry(self, a: Structure) -> Any:
+    def by_entry(self, a: Pattern) -> Any:
         return self.numbers if self.axis is None else a.context.call(spread, self.numbers, a, self.axis)
 
 
-def _factors(op: str, a: Structure, values: Array, other: Any) -> _Factors:
+def _factors(op: str, a: Pattern, values: Array, other: Any) -> _Factors:
     context = a.context
     if (number := as_scalar(other)) is not None:
         return _Factors(context.promote(op, values, complex_=isinstance(number, complex))[0], number)
@@ -84,19 +84,19 @@ def _factors(op: str, a: Structure, values: Array, other: Any) -> _Factors:
     return _Factors(values, line) if rows == columns else _Factors(values, line, 1 if rows == 1 else 0)
 
 
-def mul(a: Structure, values: Array, other: Any) -> Parts:
+def mul(a: Pattern, values: Array, other: Any) -> Parts:
     found = _factors("mul", a, values, other)
     if found.axis is not None and found.values.ndim == found.numbers.ndim == 1:
         return a, a.context.call(scale_lines, found.values, found.numbers, a, found.axis)
     return a, found.values * found.by_entry(a)
 
 
-def divide(a: Structure, values: Array, other: Any) -> Parts:
+def divide(a: Pattern, values: Array, other: Any) -> Parts:
     found = _factors("A / x", a, values, other)
     return a, found.values / found.by_entry(a)
 
 
-def mul_nnz(a: Structure, values: Array, factors: Array, layout: str | None) -> Parts:
+def mul_nnz(a: Pattern, values: Array, factors: Array, layout: str | None) -> Parts:
     op = "mul_nnz"
     check_choice(op, "layout", layout, (None, "csr", "coo", "csc"))
     factors = a.context.operand(op, "v", factors, a.device)
@@ -108,13 +108,13 @@ def mul_nnz(a: Structure, values: Array, factors: Array, layout: str | None) -> 
     return a, values * factors
 
 
-def conj(a: Structure, values: Array, copy: bool = False) -> Parts:
+def conj(a: Pattern, values: Array, copy: bool = False) -> Parts:
     if a.context.is_complex(values):
         return a, a.context.xp.conj(values)
     return a, a.context.copy(values) if copy else values
 
 
-def astype(a: Structure, values: Array, dtype: object, op: str = "astype", copy: bool = False) -> Parts:
+def astype(a: Pattern, values: Array, dtype: object, op: str = "astype", copy: bool = False) -> Parts:
     """Cast values as they are stored, which may be a mask's. Duplicates are summed before they become booleans."""
     context = a.context
     check_choice(op, "copy", copy, (False, True))

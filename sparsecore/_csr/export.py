@@ -9,15 +9,15 @@ from .._contract.data import CsrData
 from .._contract.indices import check_index_base
 from .._contract.shapes import dims
 from .._pattern.copies import fresh_index_arrays
+from .._pattern.pattern import Pattern
 from .._pattern.plans import entry_rows, index_arrays
-from .._pattern.structure import Structure
 from .._primitives import dense as primitives
 from .._validate.options import check_choice
 from . import masks
 from .reordering import transpose
 
 
-def to_data(a: Structure, values: Array, index_base: int = 0) -> CsrData:
+def to_data(a: Pattern, values: Array, index_base: int = 0) -> CsrData:
     check_index_base("to_data", index_base)
     data = a.context.backend.csr_to_data(a.handle, masks.as_ones(a, values)[1])
     if masks.is_mask(a, values):
@@ -27,19 +27,19 @@ def to_data(a: Structure, values: Array, index_base: int = 0) -> CsrData:
     return CsrData(data.indptr + np.int64(1), data.indices + np.int64(1), data.values, data.shape, 1)
 
 
-def to_coo(a: Structure, values: Array) -> tuple[Array, Array, Array]:
+def to_coo(a: Pattern, values: Array) -> tuple[Array, Array, Array]:
     columns = a.context.copy(a.cached(index_arrays)[1])
     rows = a.context.xp.astype(a.cached(entry_rows), columns.dtype, copy=True)
     return rows, columns, values
 
 
-def to_csc(a: Structure, values: Array) -> tuple[Array, Array, Array]:
+def to_csc(a: Pattern, values: Array) -> tuple[Array, Array, Array]:
     by_columns, values = masks.logically(transpose, a, values)
     indptr, indices = fresh_index_arrays(by_columns)
     return indptr, indices, values
 
 
-def to_dense(a: Structure, values: Array, op: str, order: str = "C", duplicates: str = "sum") -> Array:
+def to_dense(a: Pattern, values: Array, op: str, order: str = "C", duplicates: str = "sum") -> Array:
     check_choice(op, "order", order, ("C", "F"))
     check_choice(op, "duplicates", duplicates, ("sum", "last"))
     primitive = primitives.scatter_add if duplicates == "sum" else primitives.to_dense
@@ -49,7 +49,7 @@ def to_dense(a: Structure, values: Array, op: str, order: str = "C", duplicates:
     return a.context.call(primitive, values, by_columns).mT
 
 
-def describe(a: Structure, values: Array) -> str:
+def describe(a: Pattern, values: Array) -> str:
     entries = "1 entry" if a.nnz == 1 else f"{a.nnz} entries"
     if not hasattr(values, "dtype"):
         # A library that maps over trees may put anything in the place of the values.

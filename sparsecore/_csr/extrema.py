@@ -6,8 +6,8 @@ from typing import Any
 
 from .._contract.aliases import Array
 from .._contract.errors import ShapeError
+from .._pattern.pattern import Parts, Pattern
 from .._pattern.plans import coordinates, index_arrays, row_counts
-from .._pattern.structure import Parts, Structure
 from .._primitives.dense import scatter_add
 from .._primitives.extremes import extreme_entries
 from .axes import Axes, Axis, parse_axes
@@ -17,7 +17,7 @@ from .reordering import coalesce, transpose
 from .totals import counting_dtype
 
 
-def _checked(op: str, a: Structure, values: Array, axes: Axes) -> Parts:
+def _checked(op: str, a: Pattern, values: Array, axes: Axes) -> Parts:
     """Return the matrix canonical, and turned so that a single line runs along a row."""
     a.context.require_real(op, values)
     if axes.cells == 0:
@@ -30,21 +30,21 @@ def _loses_to_zero(stored: Array, how: str) -> Array:
     return stored < 0 if how == "max" else stored > 0
 
 
-def _is_seen_to_beat_zero(a: Structure, stored: Array, how: str) -> bool:
+def _is_seen_to_beat_zero(a: Pattern, stored: Array, how: str) -> bool:
     """For one number that may be looked at, that settles the matter without the absent cells."""
     return stored.ndim == 0 and a.context.reads_freely(stored) and bool(stored > 0 if how == "max" else stored < 0)
 
 
-def _has_gap(a: Structure) -> Array:
+def _has_gap(a: Pattern) -> Array:
     return row_counts(a) < a.shape[1]
 
 
-def _of_rows(a: Structure, values: Array, how: str) -> Array:
+def _of_rows(a: Pattern, values: Array, how: str) -> Array:
     xp, stored = a.context.xp, reduce(a, values, how, -1)
     return xp.where(_loses_to_zero(stored, how) & a.cached(_has_gap), xp.zeros_like(stored), stored)
 
 
-def _of_matrices(a: Structure, values: Array, how: str) -> Array:
+def _of_matrices(a: Pattern, values: Array, how: str) -> Array:
     xp = a.context.xp
     if a.nnz == 0:
         return xp.sum(values, axis=-1, dtype=values.dtype)
@@ -54,7 +54,7 @@ def _of_matrices(a: Structure, values: Array, how: str) -> Array:
     return xp.where(_loses_to_zero(stored, how), xp.zeros_like(stored), stored)
 
 
-def extreme_over(op: str, how: str, a: Structure, values: Array, axes: Axes) -> Array:
+def extreme_over(op: str, how: str, a: Pattern, values: Array, axes: Axes) -> Array:
     """`how` is "min" or "max". The result lacks the axes that `keepdims` keeps."""
     a, values = _checked(op, a, values, axes)
     if axes.leading:
@@ -66,12 +66,12 @@ def extreme_over(op: str, how: str, a: Structure, values: Array, axes: Axes) -> 
     return result if result.ndim else result[()]
 
 
-def extreme(how: str, a: Structure, values: Array, axis: Axis, out: Any, keepdims: bool) -> Array:
+def extreme(how: str, a: Pattern, values: Array, axis: Axis, out: Any, keepdims: bool) -> Array:
     axes = parse_axes(how, a, values, axis, keepdims, out)
     return axes.shaped(a, extreme_over(how, how, a, values, axes))
 
 
-def _first_gaps(a: Structure) -> Array:
+def _first_gaps(a: Pattern) -> Array:
     """Return each row's first absent column: the number of its entries that lie side by side from column 0."""
     xp, indptr = a.context.xp, a.cached(index_arrays)[0]
     rows, columns = coordinates(a)
@@ -79,7 +79,7 @@ def _first_gaps(a: Structure) -> Array:
     return a.index.lengths(xp.take(a.index.offsets(in_run), indptr))
 
 
-def _place_in_rows(a: Structure, values: Array, how: str) -> Array:
+def _place_in_rows(a: Pattern, values: Array, how: str) -> Array:
     context, xp = a.context, a.context.xp
     gaps = a.cached(_first_gaps)
     if a.nnz == 0:
@@ -92,14 +92,14 @@ def _place_in_rows(a: Structure, values: Array, how: str) -> Array:
     return xp.where(zero_wins & (gaps < a.shape[1]), gaps, columns)
 
 
-def _cell_of(a: Structure, entry: int) -> Array:
+def _cell_of(a: Pattern, entry: int) -> Array:
     """Return an entry's place in the flattened dense matrix."""
     xp, (indptr, indices) = a.context.xp, a.cached(index_arrays)
     row = int(xp.searchsorted(indptr, xp.asarray([entry], dtype=indptr.dtype, device=a.device), side="right")[0]) - 1
     return xp.asarray([row * a.shape[1] + int(indices[entry])], dtype=xp.int64, device=a.device)[0]
 
 
-def _place_in_all(a: Structure, values: Array, how: str) -> Array:
+def _place_in_all(a: Pattern, values: Array, how: str) -> Array:
     xp = a.context.xp
     if a.nnz and values.ndim == 1 and a.context.reads_freely(values):
         entry = getattr(xp, f"arg{how}")(values)
@@ -111,7 +111,7 @@ def _place_in_all(a: Structure, values: Array, how: str) -> Array:
     return a.index.wide(row) * a.shape[1] + xp.take(columns, xp.reshape(row, (1,)))[0]
 
 
-def place(how: str, a: Structure, values: Array, axis: int | None, out: Any, keepdims: bool) -> Array:
+def place(how: str, a: Pattern, values: Array, axis: int | None, out: Any, keepdims: bool) -> Array:
     op, context, xp = f"arg{how}", a.context, a.context.xp
     axes = parse_axes(op, a, values, axis if axis is None else constant_integer(op, "axis", axis), keepdims, out)
     a, values = _checked(op, a, values, axes)

@@ -11,8 +11,8 @@ from .._contract.dtypes import is_integer
 from .._contract.errors import DTypeError, FormatError, ShapeError
 from .._contract.indices import check_compressed, check_index_base, check_range, first_true
 from .._contract.shapes import as_shape, dims, oriented
+from .._pattern.pattern import Parts, Pattern, around, from_indices
 from .._pattern.remap import Remap, grouped, merged
-from .._pattern.structure import Parts, Structure, from_indices
 from .._primitives.movement import remapped
 from .._validate.arrays import is_array
 from .._validate.options import check_choice
@@ -43,7 +43,7 @@ def _checked_shape(inputs: Inputs, given: Any) -> Shape:
 def _data_parts(inputs: Inputs, data: CsrData) -> Parts:
     backend = inputs.context.backend
     handle = backend.csr_from_data(data, inputs.device)
-    return Structure(inputs.context, handle, inputs.device), backend.csr_values(handle)
+    return around(inputs.context, handle, inputs.device), backend.csr_values(handle)
 
 
 def from_data(inputs: Inputs, data: CsrData) -> Parts:
@@ -54,11 +54,11 @@ def from_data(inputs: Inputs, data: CsrData) -> Parts:
     # A new one, as the caller could have written the arrays since they were validated, or could do so later.
     own = CsrData(data.indptr, data.indices, data.values, data.shape, data.index_base)
     _require_indexable(inputs, own.shape)
-    structure, values = inputs.context.eagerly(_data_parts, inputs, own)
-    return structure, inputs.context.adopted(values, inputs.device)
+    pattern, values = inputs.context.eagerly(_data_parts, inputs, own)
+    return pattern, inputs.context.adopted(values, inputs.device)
 
 
-def _compressed(inputs: Inputs, indptr: Any, indices: Any, shape: Shape, base: int, axes: tuple[str, str]) -> Structure:
+def _compressed(inputs: Inputs, indptr: Any, indices: Any, shape: Shape, base: int, axes: tuple[str, str]) -> Pattern:
     indptr, indices = inputs.indices("indptr", indptr), inputs.indices("indices", indices)
     check_compressed(inputs.op, inputs.xp, indptr, indices, shape, base, axes)
     # Subtracting copies, even when the base is 0: the caller keeps no way to write the pattern.
@@ -67,15 +67,15 @@ def _compressed(inputs: Inputs, indptr: Any, indices: Any, shape: Shape, base: i
 
 def from_csr(inputs: Inputs, indptr: Any, indices: Any, values: Any, shape: Any, base: int = 0) -> Parts:
     shape = _checked_shape(inputs, shape)
-    structure = inputs.context.eagerly(_compressed, inputs, indptr, indices, shape, base, ("rows", "columns"))
-    return structure, inputs.values(values, structure.nnz)
+    pattern = inputs.context.eagerly(_compressed, inputs, indptr, indices, shape, base, ("rows", "columns"))
+    return pattern, inputs.values(values, pattern.nnz)
 
 
 def from_csc(inputs: Inputs, indptr: Any, indices: Any, values: Any, shape: Any, base: int = 0) -> Parts:
     rows, columns = _checked_shape(inputs, shape)
-    structure = inputs.context.eagerly(_compressed, inputs, indptr, indices, (columns, rows), base, ("columns", "rows"))
+    pattern = inputs.context.eagerly(_compressed, inputs, indptr, indices, (columns, rows), base, ("columns", "rows"))
     inputs.require_rows(rows)
-    return transpose(structure, inputs.values(values, structure.nnz))
+    return transpose(pattern, inputs.values(values, pattern.nnz))
 
 
 def _block_plan(inputs: Inputs, indptr: Any, indices: Any, shape: Shape, block: Shape, order: str, base: int) -> Remap:
@@ -93,8 +93,8 @@ def _block_plan(inputs: Inputs, indptr: Any, indices: Any, shape: Shape, block: 
     row_step, column_step = (width, 1) if order == "C" else (1, height)
     sources = (blocks * (height * width) + rows % height * row_step)[:, None] + across * column_step
     offsets = inputs.index.offsets(lengths * width)
-    structure = from_indices(inputs.context, offsets, _flattened(inputs, columns, 2), shape)
-    return Remap(structure, structure.nnz, _flattened(inputs, sources, 2))
+    pattern = from_indices(inputs.context, offsets, _flattened(inputs, columns, 2), shape)
+    return Remap(pattern, pattern.nnz, _flattened(inputs, sources, 2))
 
 
 def from_bsr(
@@ -143,15 +143,15 @@ def _ell_plan(inputs: Inputs, indices: Any, shape: Shape, base: int) -> tuple[Re
         )
     sources = xp.nonzero(stored)[0]
     indptr = inputs.index.row_offsets(sources // max(width, 1), shape[0])
-    structure = from_indices(inputs.context, indptr, xp.take(columns, sources) - int(base), shape)
-    return Remap(structure, columns.shape[0], sources), (shape[0], width)
+    pattern = from_indices(inputs.context, indptr, xp.take(columns, sources) - int(base), shape)
+    return Remap(pattern, columns.shape[0], sources), (shape[0], width)
 
 
 def from_ell(inputs: Inputs, indices: Any, values: Any, shape: Any, base: int) -> Parts:
     check_index_base(inputs.op, base)
     plan, table = inputs.context.eagerly(_ell_plan, inputs, indices, _checked_shape(inputs, shape), base)
     if values is None:
-        return plan.structure, inputs.values(None, plan.structure.nnz)
+        return plan.pattern, inputs.values(None, plan.pattern.nnz)
     values = inputs.numbers("values", values)
     if values.shape == (0,) and plan.given == 0:
         return remapped(plan, values)
@@ -194,8 +194,8 @@ def _nonzero_plan(inputs: Inputs, dense: Array) -> Remap:
     if dense.ndim > 2:
         stored = xp.any(stored, axis=tuple(range(dense.ndim - 2)))
     rows, columns = xp.nonzero(stored)
-    structure = from_indices(inputs.context, inputs.index.row_offsets(rows, shape[0]), columns, shape)
-    return Remap(structure, shape[0] * shape[1], inputs.index.wide(rows) * shape[1] + inputs.index.wide(columns))
+    pattern = from_indices(inputs.context, inputs.index.row_offsets(rows, shape[0]), columns, shape)
+    return Remap(pattern, shape[0] * shape[1], inputs.index.wide(rows) * shape[1] + inputs.index.wide(columns))
 
 
 def from_dense(inputs: Inputs, dense: Any) -> Parts:

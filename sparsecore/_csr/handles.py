@@ -8,11 +8,11 @@ from .._contract.aliases import Array
 from .._contract.errors import ShapeError
 from .._contract.protocol import AnyBackend
 from .._dispatch.context import context_for, context_of
-from .._pattern.structure import Parts, Structure, around
+from .._pattern.pattern import Parts, Pattern, around
 from .inputs import Inputs
 
 
-def with_values(op: str, a: Structure, values: Array) -> Parts:
+def with_values(op: str, a: Pattern, values: Array) -> Parts:
     context = a.context
     values = context.operand(op, "values", values, a.device)
     if values.ndim == 0 or values.shape[-1] != a.nnz:

@@ -12,7 +12,7 @@ from .._contract.aliases import Array
 from .._contract.dtypes import is_integer
 from .._contract.errors import DTypeError, SparseIndexError
 from .._contract.indices import first_true, host_array
-from .._pattern.structure import Structure
+from .._pattern.pattern import Pattern
 from .._validate.arrays import is_array, type_name
 from .._validate.sizes import SMALL_RESULT
 from .inputs import Inputs
@@ -25,7 +25,7 @@ def _outside(index: int, size: int, axis: str) -> SparseIndexError:
     return SparseIndexError(f"Index {index} is outside the {size} {axis}.")
 
 
-def _as_array(a: Structure, key: Any) -> Array:
+def _as_array(a: Pattern, key: Any) -> Array:
     """Return the backend's own array, or anything that NumPy takes as an index array, as the backend's."""
     if type(key) is a.context.array_type and key.device == a.device and math.prod(key.shape) <= SMALL_RESULT:
         return key
@@ -47,7 +47,7 @@ def _as_array(a: Structure, key: Any) -> Array:
     return index
 
 
-def _positions(a: Structure, index: Array, size: int, axis: str) -> Array:
+def _positions(a: Pattern, index: Array, size: int, axis: str) -> Array:
     xp = a.context.xp
     if index.dtype == xp.bool:
         if index.shape != (size,):
@@ -70,7 +70,7 @@ def _positions(a: Structure, index: Array, size: int, axis: str) -> Array:
     return index % size if lowest < 0 else index
 
 
-def _subscript(a: Structure, key: Any, size: int, axis: str) -> Subscript:
+def _subscript(a: Pattern, key: Any, size: int, axis: str) -> Subscript:
     if isinstance(key, slice):
         try:
             return range(size)[key]
@@ -93,7 +93,7 @@ def _filled_out(keys: list[Any]) -> list[Any]:
     return [*before, *[slice(None)] * (2 - count), *after]
 
 
-def parse(a: Structure, key: Any) -> tuple[Subscript, Subscript]:
+def parse(a: Pattern, key: Any) -> tuple[Subscript, Subscript]:
     keys = list(key) if isinstance(key, tuple) else [key]
     if len(keys) == 1 and (isinstance(keys[0], list) or getattr(keys[0], "ndim", None) == 2):
         # A mask of the whole matrix selects pointwise.

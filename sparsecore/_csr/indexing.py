@@ -9,7 +9,7 @@ import numpy as np
 
 from .._contract.aliases import Array
 from .._contract.errors import SparseIndexError
-from .._pattern.structure import Parts, Structure
+from .._pattern.pattern import Parts, Pattern
 from .._primitives.cells import cells
 from . import masks
 from .comparison import nonzero
@@ -17,7 +17,7 @@ from .index_keys import Subscript, parse
 from .subsets import Subset, carried, finished, take_columns, take_rows
 
 
-def _submatrix(a: Structure, values: Array | None, rows: Subscript, columns: Subscript) -> Subset:
+def _submatrix(a: Pattern, values: Array | None, rows: Subscript, columns: Subscript) -> Subset:
     axes = [range(key, key + 1) if isinstance(key, int) else key for key in (rows, columns)]
     if any(not isinstance(key, range) and key.ndim != 1 for key in axes):
         raise SparseIndexError("An index array must be 1-D, unless both indices are arrays.")
@@ -42,7 +42,7 @@ class _Cells(NamedTuple):
     shape: tuple[int, ...]
 
 
-def _cells(a: Structure, rows: Subscript, columns: Subscript) -> _Cells:
+def _cells(a: Pattern, rows: Subscript, columns: Subscript) -> _Cells:
     xp = a.context.xp
     if isinstance(rows, int) and isinstance(columns, int):
         cell = xp.asarray([rows, columns], dtype=xp.int64, device=a.device)
@@ -66,7 +66,7 @@ def _is_outer(rows: Array, columns: Array) -> bool:
     return bool(rows.ndim == 2 and rows.shape[1] == 1 and tuple(columns.shape[:-1]) in ((), (1,)))
 
 
-def _plan(a: Structure, values: Array | None, key: Any) -> Subset | _Cells:
+def _plan(a: Pattern, values: Array | None, key: Any) -> Subset | _Cells:
     rows, columns = parse(a, key)
     if isinstance(rows, range) or isinstance(columns, range) or isinstance(rows, int) != isinstance(columns, int):
         return _submatrix(a, values, rows, columns)
@@ -75,7 +75,7 @@ def _plan(a: Structure, values: Array | None, key: Any) -> Subset | _Cells:
     return _cells(a, rows, columns)
 
 
-def under_mask(a: Structure, values: Array, mask: Structure, marks: Array) -> Array:
+def under_mask(a: Pattern, values: Array, mask: Pattern, marks: Array) -> Array:
     """Return the elements in the cells where a mask holds, row by row."""
     a.check_compatible("A[M]", mask)
     shape = (*marks.shape[:-1], *mask.shape)
@@ -87,7 +87,7 @@ def under_mask(a: Structure, values: Array, mask: Structure, marks: Array) -> Ar
     return index(a, values, nonzero(*masks.as_ones(mask, marks)))
 
 
-def index(a: Structure, values: Array, key: Any) -> Parts | Array:
+def index(a: Pattern, values: Array, key: Any) -> Parts | Array:
     """Return the parts of a submatrix, or a dense array for two integers or two arrays."""
     context = a.context
     plan = context.eagerly(_plan, a, carried(a, values), key)

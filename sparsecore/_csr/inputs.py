@@ -17,7 +17,7 @@ from .._contract.protocol import AnyBackend
 from .._dispatch.context import context_for
 from .._dispatch.current_device import on_own_device
 from .._pattern.index_ops import IndexOps
-from .._pattern.structure import Parts, Structure
+from .._pattern.pattern import Parts, Pattern
 from .._primitives.casts import conjugate
 from .._validate.arrays import are_apart, is_array, library_of, resolve_device, type_name
 from .._validate.options import check_choice
@@ -62,9 +62,9 @@ class Inputs:
         self.device = devices[0] if device is None and devices else resolve_device(op, context.backend, device)
 
     @staticmethod
-    def beside(op: str, structure: Structure) -> Inputs:
+    def beside(op: str, pattern: Pattern) -> Inputs:
         """Return the inputs of an operation on an existing matrix."""
-        return Inputs(op, structure.context.backend, structure.device, None, "none").for_operands()
+        return Inputs(op, pattern.context.backend, pattern.device, None, "none").for_operands()
 
     def for_operands(self) -> Inputs:
         """Return these inputs, refusing arrays on another device instead of moving them."""
@@ -136,6 +136,8 @@ class Inputs:
         self._all_boolean = array.dtype == self.context.boolean and self._all_boolean is not False
         if self.asks_for_mask:
             array = masks.as_booleans(self.context, array)
+        if is_array(given) and self.context.supports(array):
+            return array
         if xp.isdtype(array.dtype, ("integral", "bool")):
             array = self.context.default_floats(op, array)
         elif not is_array(given):
@@ -171,7 +173,7 @@ class Inputs:
 
     def finish(self, parts: Parts) -> Parts:
         """Apply `operation`, and make booleans of a mask's ones."""
-        structure, values = parts if self.operation == "none" else masks.logically(transpose, *parts)
+        pattern, values = parts if self.operation == "none" else masks.logically(transpose, *parts)
         if self.asks_for_mask or self._all_boolean:
-            return structure, masks.as_booleans(self.context, values)
-        return structure, conjugate(self.context, values) if self.operation == "conjugate_transpose" else values
+            return pattern, masks.as_booleans(self.context, values)
+        return pattern, conjugate(self.context, values) if self.operation == "conjugate_transpose" else values

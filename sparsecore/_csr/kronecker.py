@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from .._contract.aliases import Array, Device, DType, Operation
 from .._contract.dtypes import index_dtype
 from .._contract.shapes import as_shape, broadcast
+from .._pattern.pattern import Parts, Pattern, from_indices
 from .._pattern.plans import entry_rows, index_arrays, row_counts
-from .._pattern.structure import Parts, Structure, from_indices
 from .._primitives.movement import take_entries
 from .._validate.options import check_format
 from . import masks
@@ -25,7 +25,7 @@ from .tensor import CsrTensor, assemble
 
 
 class _Plan(NamedTuple):
-    structure: Structure
+    pattern: Pattern
     outer: Subset
     """The left factor's rows, repeated."""
     inner: Subset
@@ -35,7 +35,7 @@ class _Plan(NamedTuple):
 
 
 def _plan(
-    left: Structure, left_values: Array | None, right: Structure, right_values: Array | None, value_bytes: int
+    left: Pattern, left_values: Array | None, right: Pattern, right_values: Array | None, value_bytes: int
 ) -> _Plan:
     context, xp, index = left.context, left.context.xp, left.index
     shape = as_shape("kron", (left.shape[0] * right.shape[0], left.shape[1] * right.shape[1]))
@@ -48,12 +48,12 @@ def _plan(
     is_filled = row_counts(right) > 0
     filled = index.wide(xp.nonzero(is_filled)[0])
     outer = take_rows(left, left_values, xp.repeat(index.count_up(left.shape[0], filled), filled.shape[0]))
-    outer_indptr, outer_columns = outer.structure.cached(index_arrays)
+    outer_indptr, outer_columns = outer.pattern.cached(index_arrays)
     right_rows = xp.repeat(xp.tile(filled, (left.shape[0],)), index.lengths(outer_indptr))
     inner = take_rows(right, right_values, right_rows)
-    inner_indptr, inner_columns = inner.structure.cached(index_arrays)
+    inner_indptr, inner_columns = inner.pattern.cached(index_arrays)
 
-    dtype, owners = index_dtype(xp, shape, count), inner.structure.cached(entry_rows)
+    dtype, owners = index_dtype(xp, shape, count), inner.pattern.cached(entry_rows)
     corners = xp.astype(outer_columns, dtype, copy=False) * right.shape[1]
     columns = xp.take(corners, owners) + xp.astype(inner_columns, dtype, copy=False)
     indptr = xp.take(inner_indptr, outer_indptr)
@@ -88,7 +88,7 @@ def kron(
     return assemble(inputs.finish(masks.combined(_product, *factors)))
 
 
-def _product(left: Structure, left_values: Array, right: Structure, right_values: Array) -> Parts:
+def _product(left: Pattern, left_values: Array, right: Pattern, right_values: Array) -> Parts:
     context = left.context
     batch = broadcast("kron", left_values.shape[:-1], right_values.shape[:-1])
     left_values, right_values = context.promote("kron", left_values, right_values)
@@ -97,4 +97,4 @@ def _product(left: Structure, left_values: Array, right: Structure, right_values
     outer, factors = finished(plan.outer, left, left_values)
     factors = context.call(take_entries, factors, plan.owners, outer.nnz)
     values = context.beside(operator.mul, factors, finished(plan.inner, right, right_values)[1])
-    return plan.structure, values
+    return plan.pattern, values

@@ -11,8 +11,8 @@ import numpy as np
 from .._contract.aliases import Array
 from .._contract.errors import DTypeError, OptionError, ShapeError, UnsupportedError
 from .._contract.shapes import broadcast
+from .._pattern.pattern import Parts, Pattern
 from .._pattern.remap import Remap
-from .._pattern.structure import Parts, Structure
 from .._primitives.movement import remapped
 from .._validate.arrays import type_name
 from .._validate.operands import check_same_shape
@@ -20,15 +20,15 @@ from .._validate.values import as_scalar
 from .reordering import without_duplicates
 
 
-def named(name: str, a: Structure, values: Array) -> Parts:
+def named(name: str, a: Pattern, values: Array) -> Parts:
     """Apply the array library's function of this name, which is known to map 0 to 0."""
     a, values = without_duplicates(a, values)
     return a, getattr(a.context.xp, name)(values)
 
 
-def sign(a: Structure, values: Array) -> Parts:
+def sign(a: Pattern, values: Array) -> Parts:
     context, xp = a.context, a.context.xp
-    if context.capabilities.autodiff.differentiate is None:
+    if not context.differentiates:
         return named("sign", a, values)
     # The array API's wrapper for torch writes through a mask, which cannot be traced, and divides 0 by 0.
     a, values = without_duplicates(a, values)
@@ -38,13 +38,13 @@ def sign(a: Structure, values: Array) -> Parts:
     return a, xp.where(values > 0, ones, xp.where(values < 0, -ones, 0 * values))
 
 
-def _image_of_zero(a: Structure, image: Array) -> Any:
+def _image_of_zero(a: Pattern, image: Array) -> Any:
     """Return a number in the array that is not zero, or 0."""
     host = np.reshape(a.context.backend.to_host(image), -1)
     return host[host != 0][0] if host.any() else 0
 
 
-def _require_zero_kept(op: str, a: Structure, values: Array, function: Callable[[Array], Array]) -> None:
+def _require_zero_kept(op: str, a: Pattern, values: Array, function: Callable[[Array], Array]) -> None:
     context, shape = a.context, (*values.shape[:-1], 1)
 
     def image_of(zero: Array) -> Array:
@@ -69,7 +69,7 @@ def _require_zero_kept(op: str, a: Structure, values: Array, function: Callable[
         )
 
 
-def mapped(op: str, a: Structure, values: Array, function: Callable[[Array], Array]) -> Parts:
+def mapped(op: str, a: Pattern, values: Array, function: Callable[[Array], Array]) -> Parts:
     context = a.context
     if not callable(function):
         raise DTypeError(f"{op}: expected a function of the values; got {type_name(function)}.")
@@ -81,7 +81,7 @@ def mapped(op: str, a: Structure, values: Array, function: Callable[[Array], Arr
     return a, result if result.dtype == context.boolean else context.promote(op, result, default=values.dtype)[0]
 
 
-def power(a: Structure, values: Array, p: Any) -> Parts:
+def power(a: Pattern, values: Array, p: Any) -> Parts:
     exponent = as_scalar(p)
     if not isinstance(exponent, float):
         raise DTypeError(f"A ** p works cell by cell, and p must be a real number; got {type_name(p)}.")
@@ -92,15 +92,15 @@ def power(a: Structure, values: Array, p: Any) -> Parts:
     return a, values ** (int(exponent) if exponent.is_integer() and exponent < 100 else exponent)
 
 
-def real(a: Structure, values: Array) -> Parts:
+def real(a: Pattern, values: Array) -> Parts:
     return a, a.context.xp.real(values) if a.context.is_complex(values) else values
 
 
-def imag(a: Structure, values: Array) -> Parts:
+def imag(a: Pattern, values: Array) -> Parts:
     return a, a.context.xp.imag(values) if a.context.is_complex(values) else a.context.xp.zeros_like(values)
 
 
-def clamped(op: str, a: Structure, values: Array, other: Any) -> Parts:
+def clamped(op: str, a: Pattern, values: Array, other: Any) -> Parts:
     """`op` is "maximum" or "minimum", and `other` should be a number."""
     xp, bound = a.context.xp, as_scalar(other)
     if not isinstance(bound, float):
@@ -115,13 +115,13 @@ def clamped(op: str, a: Structure, values: Array, other: Any) -> Parts:
     return a, getattr(xp, op)(values, xp.full((), bound, dtype=values.dtype, device=a.device))
 
 
-def _onto_union(left: Structure, right: Structure) -> tuple[Remap, Remap]:
+def _onto_union(left: Pattern, right: Pattern) -> tuple[Remap, Remap]:
     plan = left.context.backend.csr_add_prepare(left.handle, right.handle)
     union = left.sibling(plan.output)
     return Remap(union, left.nnz, slots=plan.left_entries), Remap(union, right.nnz, slots=plan.right_entries)
 
 
-def on_union(op: str, left: Structure, left_values: Array, right: Structure, right_values: Array) -> Parts:
+def on_union(op: str, left: Pattern, left_values: Array, right: Pattern, right_values: Array) -> Parts:
     """`op` names the function of the namespace that combines the two sides' cells."""
     context = left.context
     left.check_compatible(op, right)
@@ -131,4 +131,4 @@ def on_union(op: str, left: Structure, left_values: Array, right: Structure, rig
     context.require_real(op, left_values)
     from_left, from_right = context.eagerly(_onto_union, left, right)
     operands = remapped(from_left, left_values)[1], remapped(from_right, right_values)[1]
-    return from_left.structure, getattr(context.xp, op)(*operands)
+    return from_left.pattern, getattr(context.xp, op)(*operands)

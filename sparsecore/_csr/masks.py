@@ -14,14 +14,14 @@ from .._contract.aliases import Array, DType
 from .._contract.dtypes import default_float
 from .._contract.errors import DTypeError
 from .._dispatch.context import Context
+from .._pattern.pattern import Parts, Pattern
 from .._pattern.remap import coalesced
-from .._pattern.structure import Parts, Structure
 from .._primitives.movement import segment_sum
 from .._validate.arrays import from_pandas
 from .reordering import without_duplicates
 
 
-def is_mask(a: Structure, values: Array) -> bool:
+def is_mask(a: Pattern, values: Array) -> bool:
     return bool(values.dtype == a.context.boolean)
 
 
@@ -32,7 +32,7 @@ def as_booleans(context: Context, numbers: Array) -> Array:
     return marks if marks.ndim else marks[()]
 
 
-def as_ones(a: Structure, values: Array, dtype: DType = None) -> Parts:
+def as_ones(a: Pattern, values: Array, dtype: DType = None) -> Parts:
     """Cast each entry of a mask on its own, by default to the default float."""
     if not is_mask(a, values):
         return a, values
@@ -40,13 +40,13 @@ def as_ones(a: Structure, values: Array, dtype: DType = None) -> Parts:
     return a, xp.astype(values, default_float(xp) if dtype is None else dtype)
 
 
-def _one_entry_of_each_cell(a: Structure) -> Array:
+def _one_entry_of_each_cell(a: Pattern) -> Array:
     plan = a.cached(coalesced)
     entries = a.index.count_up(a.nnz, plan.slots) if plan.sources is None else a.index.wide(plan.sources)
-    return a.context.backend.scatter_reduce(entries, plan.slots, plan.structure.nnz, "max")
+    return a.context.backend.scatter_reduce(entries, plan.slots, plan.pattern.nnz, "max")
 
 
-def as_numbers(a: Structure, values: Array, dtype: DType = None) -> Parts:
+def as_numbers(a: Pattern, values: Array, dtype: DType = None) -> Parts:
     """Return a mask as the matrix of ones and zeros, on the same pattern. Of duplicates, one holds the cell's."""
     if not is_mask(a, values):
         return a, values
@@ -74,14 +74,14 @@ def _as_mask(context: Context, result: Any) -> Any:
     return (result[0], as_booleans(context, result[1])) if isinstance(result, tuple) else as_booleans(context, result)
 
 
-def logically(function: Callable[..., Any], a: Structure, values: Array, *args: Any) -> Any:
+def logically(function: Callable[..., Any], a: Pattern, values: Array, *args: Any) -> Any:
     """Return `function(a, values, *args)`, which gives parts or an array. For a mask, those are booleans too."""
     if not is_mask(a, values):
         return function(a, values, *args)
     return _as_mask(a.context, function(*as_ones(a, values, a.context.xp.float32), *args))
 
 
-def with_dense(function: Callable[[Structure, Array], Any], a: Structure, values: Array, dense: Any) -> Any:
+def with_dense(function: Callable[[Pattern, Array], Any], a: Pattern, values: Array, dense: Any) -> Any:
     """Return `function(a, values)`, which multiplies by `dense`. That is logical if both are booleans."""
     if not is_mask(a, values):
         return function(a, values)
@@ -107,7 +107,7 @@ def combined(function: Callable[..., Parts], *operands: Parts) -> Parts:
     return result
 
 
-def require_mask(op: str, a: Structure, values: Array) -> None:
+def require_mask(op: str, a: Pattern, values: Array) -> None:
     if not is_mask(a, values):
         raise DTypeError(f"{op} takes masks, whose dtype is bool; got {values.dtype}. To make one, use A != 0.")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from .._contract.aliases import Array, Shape
 from .._contract.shapes import broadcast
+from .._pattern.pattern import Parts, Pattern, from_indices
 from .._pattern.plans import index_arrays
 from .._pattern.remap import Remap, kept
-from .._pattern.structure import Parts, Structure, from_indices
 from .._primitives.movement import remapped
 from .._validate.operands import check_same_shape
 from .._validate.options import check_choice
@@ -16,7 +16,7 @@ from . import masks
 from .reordering import coalesce
 
 
-def _grown(a: Structure, shape: Shape) -> Structure:
+def _grown(a: Pattern, shape: Shape) -> Pattern:
     if a.shape == shape:
         return a
     xp = a.context.xp
@@ -25,13 +25,12 @@ def _grown(a: Structure, shape: Shape) -> Structure:
     return from_indices(a.context, xp.concat([indptr, padding]), indices, shape)
 
 
-def _intersection(left: Structure, right: Structure) -> tuple[Remap, Remap]:
+def _intersection(left: Pattern, right: Pattern) -> tuple[Remap, Remap]:
     """Find the cells that canonical patterns share."""
     backend, xp = left.context.backend, left.context.xp
     shape = max(left.shape[0], right.shape[0]), max(left.shape[1], right.shape[1])
     left, right = _grown(left, shape), _grown(right, shape)
-    intersect = left.context.capabilities.kernels.csr_intersect
-    if intersect is not None and (found := intersect(left.handle, right.handle)) is not NotImplemented:
+    if (found := left.context.capabilities.kernel("csr_intersect")(left.handle, right.handle)) is not NotImplemented:
         shared = left.sibling(found[0])
         return Remap(shared, left.nnz, found[1]), Remap(shared, right.nnz, found[2])
     # Read them off the backend's merge of the rows.
@@ -40,10 +39,10 @@ def _intersection(left: Structure, right: Structure) -> tuple[Remap, Remap]:
     in_union = backend.scatter_reduce(numbers, plan.right_entries, backend.csr_nnz(plan.output), "sum")
     partners = xp.take(in_union, plan.left_entries)
     from_left = kept(left, partners > 0)
-    return from_left, Remap(from_left.structure, right.nnz, xp.take(partners, from_left.sources) - 1)
+    return from_left, Remap(from_left.pattern, right.nnz, xp.take(partners, from_left.sources) - 1)
 
 
-def mul_sparse(left: Structure, left_values: Array, right: Structure, right_values: Array, grow: bool = False) -> Parts:
+def mul_sparse(left: Pattern, left_values: Array, right: Pattern, right_values: Array, grow: bool = False) -> Parts:
     """The values are as they are stored. A mask selects: where it stores False, even NaN becomes zero."""
     is_left_mask, is_right_mask = masks.is_mask(left, left_values), masks.is_mask(right, right_values)
     if not (is_left_mask or is_right_mask):
@@ -59,8 +58,8 @@ def mul_sparse(left: Structure, left_values: Array, right: Structure, right_valu
 
 
 def _aligned(
-    left: Structure, left_values: Array, right: Structure, right_values: Array, grow: bool
-) -> tuple[Structure, Array, Array]:
+    left: Pattern, left_values: Array, right: Pattern, right_values: Array, grow: bool
+) -> tuple[Pattern, Array, Array]:
     """Return the cells that both store, and each one's values there."""
     op, context = "mul", left.context
     check_choice(op, "grow", grow, (False, True))
@@ -76,4 +75,4 @@ def _aligned(
     if left is right:
         return left, left_values, right_values
     from_left, from_right = context.eagerly(_intersection, left, right)
-    return from_left.structure, remapped(from_left, left_values)[1], remapped(from_right, right_values)[1]
+    return from_left.pattern, remapped(from_left, left_values)[1], remapped(from_right, right_values)[1]

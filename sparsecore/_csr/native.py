@@ -9,10 +9,10 @@ import numpy as np
 
 from .._contract.aliases import Array
 from .._contract.data import CsrData
-from .._contract.errors import DTypeError, ShapeError, UnsupportedError
+from .._contract.errors import DTypeError, ShapeError
 from .._contract.optional import NativeArrays
 from .._dispatch.imports import imported
-from .._pattern.structure import Parts, Structure
+from .._pattern.pattern import Parts, Pattern
 from .._validate.arrays import is_array, type_name
 from .._validate.options import check_choice
 from . import formats, masks
@@ -40,12 +40,12 @@ def from_arrays(inputs: Inputs, native: NativeArrays[Any]) -> Parts:
     """Validate a native matrix's arrays, and sum its duplicates."""
     if len(native.shape) != 2:
         raise ShapeError(f"{inputs.op}: expected a 2-D matrix; got shape {tuple(native.shape)}.")
-    structure, values = coalesce(*_READERS[native.format](inputs, *native[1:]))
+    pattern, values = coalesce(*_READERS[native.format](inputs, *native[1:]))
     if is_boolean(inputs, native):
         # Booleans add up as `or`.
-        return structure, inputs.xp.astype(values != 0, values.dtype)
+        return pattern, inputs.xp.astype(values != 0, values.dtype)
     # Only CSR can have come through with the caller's own values.
-    return structure, inputs.context.copy(values) if native.format == "csr" else values
+    return pattern, inputs.context.copy(values) if native.format == "csr" else values
 
 
 def is_scipy(matrix: object) -> bool:
@@ -77,10 +77,8 @@ def an_array_of(matrix: Any) -> Any:
 
 
 def from_native(inputs: Inputs, matrix: Any) -> Parts:
-    unpack = inputs.context.capabilities.interop.native_arrays
-    if unpack is None or is_scipy(matrix):
-        return from_scipy(inputs, matrix)
-    return from_arrays(inputs, unpack(matrix))
+    arrays = None if is_scipy(matrix) else inputs.context.capabilities.interop.native_arrays(matrix)
+    return from_scipy(inputs, matrix) if arrays is None else from_arrays(inputs, arrays)
 
 
 def as_scipy(data: CsrData) -> csr_array[Any, tuple[int, int]]:
@@ -92,17 +90,16 @@ def as_scipy(data: CsrData) -> csr_array[Any, tuple[int, int]]:
     return matrix
 
 
-def to_scipy(structure: Structure, values: Array) -> csr_array[Any, tuple[int, int]]:
-    return as_scipy(to_data(*masks.logically(coalesce, structure, values)))
+def to_scipy(pattern: Pattern, values: Array) -> csr_array[Any, tuple[int, int]]:
+    return as_scipy(to_data(*masks.logically(coalesce, pattern, values)))
 
 
-def to_native(structure: Structure, values: Array, format: Literal["csr", "coo"]) -> Any:
+def to_native(pattern: Pattern, values: Array, format: Literal["csr", "coo"]) -> Any:
     check_choice("to_native", "format", format, ("csr", "coo"))
-    structure, values = masks.logically(coalesce, structure, values)
-    backend, interop = structure.context.backend, structure.context.capabilities.interop
-    if interop.native_matrix is None and interop.array_type is np.ndarray:
-        return as_scipy(to_data(structure, values)).asformat(format)
-    convert = interop.native_coo if format == "coo" else lambda matrix: matrix
-    if interop.native_matrix is None or convert is None:
-        raise UnsupportedError(f"to_native: backend {backend.name!r} has no {format} type of its own. Use to_scipy.")
-    return convert(interop.native_matrix(*backend.csr_indices(structure.handle), values, structure.shape))
+    pattern, values = masks.logically(coalesce, pattern, values)
+    context = pattern.context
+    if context.array_type is np.ndarray and not context.capabilities.offers("native_matrix"):
+        return as_scipy(to_data(pattern, values)).asformat(format)
+    interop = context.capabilities.interop
+    matrix = interop.native_matrix(*context.backend.csr_indices(pattern.handle), values, pattern.shape)
+    return interop.native_coo(matrix) if format == "coo" else matrix

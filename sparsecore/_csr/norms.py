@@ -9,8 +9,8 @@ import numpy as np
 from .._contract.aliases import Array
 from .._contract.dtypes import DTYPES
 from .._contract.errors import OptionError, ShapeError, UnsupportedError
+from .._pattern.pattern import Pattern
 from .._pattern.plans import column_counts, on_used_columns, row_counts
-from .._pattern.structure import Structure
 from .._primitives.casts import widened
 from .._validate.values import as_scalar
 from . import groups
@@ -22,7 +22,7 @@ from .totals import summed
 _EXTREMES = {math.inf: "max", -math.inf: "min"}
 
 
-def _sums_of_powers(a: Structure, values: Array, p: float, axes: Axes) -> Array:
+def _sums_of_powers(a: Pattern, values: Array, p: float, axes: Axes) -> Array:
     xp = a.context.xp
     if p != 2:
         return summed(a, groups.power(a, xp.abs(values), p), axes)
@@ -32,7 +32,7 @@ def _sums_of_powers(a: Structure, values: Array, p: float, axes: Axes) -> Array:
     return summed(a, groups.squares(a, values), axes)
 
 
-def _are_in_range(a: Structure, sums: Array, axes: Axes) -> bool:
+def _are_in_range(a: Pattern, sums: Array, axes: Axes) -> bool:
     """Tell whether no power has overflowed, and none that matters has underflowed."""
     kind = DTYPES[a.context.names[sums.dtype]]
     is_safe = (sums > kind.tiny / kind.epsilon**2) & (sums < math.inf)
@@ -41,7 +41,7 @@ def _are_in_range(a: Structure, sums: Array, axes: Axes) -> bool:
     return bool(a.context.xp.all(is_safe) if sums.ndim else is_safe)
 
 
-def _p_norms(a: Structure, values: Array, p: float, axes: Axes) -> Array:
+def _p_norms(a: Pattern, values: Array, p: float, axes: Axes) -> Array:
     """For `p > 1`, where a power leaves the dtype's range before the norm does."""
     context, xp = a.context, a.context.xp
     if 0 in values.shape or context.reads_freely(values):
@@ -57,7 +57,7 @@ def _p_norms(a: Structure, values: Array, p: float, axes: Axes) -> Array:
     return groups.power(a, sums, 1 / p) * groups.as_result(a, scales, axes)
 
 
-def _of_vectors(a: Structure, values: Array, order: object, axes: Axes) -> Array:
+def _of_vectors(a: Pattern, values: Array, order: object, axes: Axes) -> Array:
     xp, p = a.context.xp, 2.0 if order is None else as_scalar(order)
     if not isinstance(p, float) or not (p >= 0 or p in _EXTREMES):
         raise OptionError(f"norm: along one axis, ord must be None, inf, -inf or a number from 0 up; got {order!r}.")
@@ -71,7 +71,7 @@ def _of_vectors(a: Structure, values: Array, order: object, axes: Axes) -> Array
     return summed(a, sizes, axes) if p == 1 else groups.power(a, _sums_of_powers(a, sizes, p, axes), 1 / p)
 
 
-def _of_matrices(a: Structure, values: Array, order: object, axes: Axes) -> Array:
+def _of_matrices(a: Pattern, values: Array, order: object, axes: Axes) -> Array:
     xp, p = a.context.xp, as_scalar(order)
     if order is None or (isinstance(order, str) and order == "fro"):
         return _p_norms(a, values, 2, axes)
@@ -94,7 +94,7 @@ def _of_matrices(a: Structure, values: Array, order: object, axes: Axes) -> Arra
     return xp.max(sums, axis=-1) if p > 0 else xp.min(sums, axis=-1)
 
 
-def norm(a: Structure, values: Array, order: object, axis: Axis, keepdims: bool) -> Array:
+def norm(a: Pattern, values: Array, order: object, axis: Axis, keepdims: bool) -> Array:
     context = a.context
     axes = parse_axes("norm", a, values, (-2, -1) if axis is None and order is not None else axis, keepdims)
     count = len(axes.leading) + len(axes.matrix)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._contract.aliases import Array
+from .._pattern.pattern import Pattern
 from .._pattern.plans import index_arrays
-from .._pattern.structure import Structure
 from .export import describe
 
 _MOST_ENTRIES = 20_000
@@ -19,7 +19,7 @@ _LONGER_SIDE, _SHORTEST_SIDE = 192, 12
 _SHADES = 4
 
 
-def _sampled_cells(a: Structure) -> list[NDArray[np.int64]]:
+def _sampled_cells(a: Pattern) -> list[NDArray[np.int64]]:
     """Return the rows and columns of all entries, or of a random sample. An even stride could miss whole bands."""
     context, xp = a.context, a.context.xp
     indptr, indices = a.cached(index_arrays)
@@ -39,7 +39,7 @@ def binned(rows: Array, columns: Array, shape: Sequence[int], most_bins: int) ->
     return np.bincount(bins, minlength=height * width).reshape(height, width), steps
 
 
-def _svg(a: Structure) -> str:
+def _svg(a: Pattern) -> str:
     rows, columns = a.context.eagerly(_sampled_cells, a)
     counts, _ = binned(rows, columns, a.shape, _MOST_BINS)
     shades = np.ceil(_SHADES * np.log1p(counts) / np.log1p(max(counts.max(), 1)))
@@ -55,7 +55,7 @@ def _svg(a: Structure) -> str:
     )
 
 
-def as_html(a: Structure, values: Array) -> str:
+def as_html(a: Pattern, values: Array) -> str:
     picture = "" if 0 in a.shape else f"<br>{_svg(a)}"
     note = f"<br><small>from a sample of {_MOST_ENTRIES:,} entries</small>" if a.nnz > _MOST_ENTRIES else ""
     return f"<div><code>{html.escape(describe(a, values))}</code>{picture}{note}</div>"

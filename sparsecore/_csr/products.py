@@ -3,46 +3,65 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
-from .._contract.aliases import Array
+from .._contract.aliases import Array, DType
+from .._contract.dtypes import default_float
 from .._contract.errors import ShapeError
 from .._contract.shapes import broadcast, dims
-from .._pattern.structure import Parts, Structure
+from .._dispatch.binding import Call
+from .._pattern.pattern import Parts, Pattern
 from .._primitives import products as primitives
 from .._validate.operands import check_matmul, check_product, check_sampled_matmul
+from . import masks
 
 
-def dense_operands(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) -> tuple[Array, Array]:
-    """Validate the operands of a product, and then cast them."""
+def _dense_operand(op: str, a: Pattern, values: Array, rhs: Array, transpose: bool) -> Array:
     a.check_still_fit(values)
     rhs = a.context.operand(op, "rhs", rhs, a.device)
     check_matmul(op, a.shape, rhs.shape, transpose)
-    return in_one_dtype(op, a, values, rhs)
+    return rhs
 
 
-def in_one_dtype(op: str, a: Structure, values: Array, rhs: Array) -> tuple[Array, Array]:
+def dense_operands(op: str, a: Pattern, values: Array, rhs: Array, transpose: bool) -> tuple[Array, Array]:
+    """Validate the operands of a product, and then cast them."""
+    return in_one_dtype(op, a, values, _dense_operand(op, a, values, rhs, transpose))
+
+
+def in_one_dtype(op: str, a: Pattern, values: Array, rhs: Array) -> tuple[Array, Array]:
     """Return the values and `rhs` in the product's dtype, with a vector as one column."""
-    context = a.context
+    context, autocast = a.context, a.context.capabilities.autodiff.autocast
     if rhs.dtype != values.dtype:
         values, rhs = context.promote(op, values, rhs)
-    if (autocast := context.capabilities.autodiff.autocast) is not None:
-        values, rhs = autocast(values), autocast(rhs)
-    return values, rhs[:, None] if rhs.ndim == 1 else rhs
+    return autocast(values), autocast(rhs[:, None] if rhs.ndim == 1 else rhs)
 
 
-def matmul(op: str, a: Structure, values: Array, rhs: Array, transpose: bool) -> Array:
-    """Return `A @ rhs` or `A.mT @ rhs`. The values need not have been checked: a shortcut does that itself."""
-    shortcut = a.context.capabilities.kernels.csr_plain_matmul
-    if shortcut is not None and not transpose:
-        product = shortcut(a.handle, values, rhs)
-        if product is not NotImplemented:
-            return product
-    values, matrix = dense_operands(op, a, values, rhs, transpose)
-    product = a.context.call(primitives.matmul, values, matrix, a, transpose)
+def matmul(op: str, a: Pattern, values: Array, rhs: Array, transpose: bool) -> Array:
+    """Return `A @ rhs` or `A.mT @ rhs`. The values are as they are stored, and need not have been checked."""
+    return a.bound(_bind_matmul, (values, rhs), op, transpose)(values, rhs, a, transpose)
+
+
+def _bind_matmul(a: Pattern, has_form: bool, values: Array, given: Array, op: str, transpose: bool) -> Call:
+    context, rhs = a.context, _dense_operand(op, a, values, given, transpose)
+    if not has_form or rhs is not given or rhs.dtype != values.dtype or masks.is_mask(a, values):
+        return partial(_cast_and_multiply, op)
+    if rhs.ndim > 1:
+        return context.bind(primitives.matmul, (values, rhs, a, transpose))
+    product = context.bind(primitives.matmul, (values, rhs[:, None], a, transpose))
+    return lambda values, x, a, transpose: product(values, x[:, None], a, transpose)[..., 0]
+
+
+def _cast_and_multiply(op: str, values: Array, rhs: Array, a: Pattern, transpose: bool) -> Array:
+    rhs = a.context.operand(op, "rhs", rhs, a.device)
+
+    def multiply(a: Pattern, numbers: Array) -> Array:
+        return a.context.call(primitives.matmul, *in_one_dtype(op, a, numbers, rhs), a, transpose)
+
+    product = masks.with_dense(multiply, a, values, rhs)
     return product[..., 0] if rhs.ndim == 1 else product
 
 
-def dense_matmul(lhs: Array, a: Structure, values: Array) -> Array:
+def dense_matmul(lhs: Array, a: Pattern, values: Array) -> Array:
     """Return `lhs @ A`."""
     lhs = a.context.operand("matmul", "the left operand", lhs, a.device)
     if lhs.ndim == 0 or lhs.shape[-1] != a.shape[0]:
@@ -57,23 +76,37 @@ def dense_matmul(lhs: Array, a: Structure, values: Array) -> Array:
     xp, leading = a.context.xp, lhs.shape[:-1]
     rows = xp.reshape(lhs, (math.prod(leading), a.shape[0]))
     product = matmul("matmul", a, values, rows.mT, True).mT
-    if leading[-1] == 1:
-        # The result for a stack of single rows is contiguous, so that programs can view it in any shape.
-        product = xp.reshape(product, (math.prod(product.shape),))
     return xp.reshape(product, (*leading, a.shape[1]))
 
 
-def sampled_matmul(a: Structure, values: Array, lhs: Array, rhs: Array) -> Parts:
+def sampled_matmul(a: Pattern, values: Array, lhs: Array, rhs: Array) -> Parts:
+    """Of the values, only the dtype counts: it is that of a product of integers."""
+    return a, a.bound(_bind_sampled_matmul, (lhs, rhs), values.dtype)(lhs, rhs, a)
+
+
+def _sampled_operands(a: Pattern, lhs: Array, rhs: Array) -> tuple[Array, Array]:
     op, context = "sampled_matmul", a.context
     lhs, rhs = context.operand(op, "lhs", lhs, a.device), context.operand(op, "rhs", rhs, a.device)
     check_sampled_matmul(op, a.shape, lhs.shape, rhs.shape)
-    lhs, rhs = context.promote(op, lhs, rhs, default=values.dtype)
-    if (autocast := context.capabilities.autodiff.autocast) is not None:
-        lhs, rhs = autocast(lhs), autocast(rhs)
-    return a, context.call(primitives.sampled_matmul, lhs, rhs, a)
+    return lhs, rhs
 
 
-def _product_structure(op: str, left: Structure, right: Structure, item_size: int) -> Structure:
+def _bind_sampled_matmul(a: Pattern, has_form: bool, lhs: Array, rhs: Array, dtype: DType) -> Call:
+    context = a.context
+    if has_form:
+        left, right = _sampled_operands(a, lhs, rhs)
+        if left is lhs and right is rhs and lhs.dtype == rhs.dtype and context.supports(lhs):
+            return context.bind(primitives.sampled_matmul, (lhs, rhs, a))
+    return partial(_cast_and_sample, default_float(context.xp) if dtype == context.boolean else dtype)
+
+
+def _cast_and_sample(default: DType, lhs: Array, rhs: Array, a: Pattern) -> Array:
+    context, autocast = a.context, a.context.capabilities.autodiff.autocast
+    lhs, rhs = context.promote("sampled_matmul", *_sampled_operands(a, lhs, rhs), default=default)
+    return context.call(primitives.sampled_matmul, autocast(lhs), autocast(rhs), a)
+
+
+def _product_structure(op: str, left: Pattern, right: Pattern, item_size: int) -> Pattern:
     product = left.sibling(left.context.backend.csr_product_pattern(left.handle, right.handle))
     # The backend has seen that the pattern fits, but does not know the values' dtype.
     left.context.require_memory(op, f"a product of {product.nnz} entries", product.nnz * (4 + item_size), left.device)
@@ -81,7 +114,7 @@ def _product_structure(op: str, left: Structure, right: Structure, item_size: in
 
 
 def sparse_matmul(
-    op: str, pattern: Structure | None, left: Structure, left_values: Array, right: Structure, right_values: Array
+    op: str, pattern: Pattern | None, left: Pattern, left_values: Array, right: Pattern, right_values: Array
 ) -> Parts:
     """Return `L @ R` on `pattern`, or on the product's own pattern if that is None."""
     context = left.context

@@ -7,8 +7,8 @@ from typing import Any
 from .._contract.aliases import Array
 from .._contract.errors import DTypeError, ShapeError
 from .._pattern.diagonal import diagonal_length, one_diagonal
+from .._pattern.pattern import Parts, Pattern
 from .._pattern.plans import coordinates
-from .._pattern.structure import Parts, Structure
 from .._primitives.movement import segment_sum, take_entries
 from .._validate.arrays import is_array
 from .._validate.values import as_scalar
@@ -18,26 +18,26 @@ from .inputs import Inputs
 from .subsets import Subset, selected, take_marked
 
 
-def _offset(op: str, a: Structure, k: int) -> int:
+def _offset(op: str, a: Pattern, k: int) -> int:
     """Return the number of a diagonal. All that lie outside the matrix are alike, and these fit its integers."""
     return max(-a.shape[0], min(constant_integer(op, "k", k), a.shape[1]))
 
 
-def _diagonal_of_each(a: Structure) -> Array:
+def _diagonal_of_each(a: Pattern) -> Array:
     rows, columns = coordinates(a)
     return columns - rows
 
 
-def _triangle(a: Structure, values: Array | None, k: int, lower: bool) -> Subset:
+def _triangle(a: Pattern, values: Array | None, k: int, lower: bool) -> Subset:
     offsets = _diagonal_of_each(a)
     return take_marked(a, values, offsets <= k if lower else offsets >= k)
 
 
-def triangle(op: str, a: Structure, values: Array, k: int) -> Parts:
+def triangle(op: str, a: Pattern, values: Array, k: int) -> Parts:
     return selected(_triangle, a, values, _offset(op, a, k), op == "tril")
 
 
-def _masked(a: Structure, values: Array | None, keep: Any) -> Subset:
+def _masked(a: Pattern, values: Array | None, keep: Any) -> Subset:
     xp = a.context.xp
     keep = Inputs.beside("filter", a).array("keep", keep)
     if keep.shape != (a.nnz,):
@@ -47,37 +47,37 @@ def _masked(a: Structure, values: Array | None, keep: Any) -> Subset:
     return take_marked(a, values, xp.astype(keep, xp.bool, copy=False))
 
 
-def filtered(a: Structure, values: Array, keep: Any) -> Parts:
+def filtered(a: Pattern, values: Array, keep: Any) -> Parts:
     return selected(_masked, a, values, keep)
 
 
-def _on_diagonal(a: Structure, k: int = 0) -> tuple[Array, Array]:
+def _on_diagonal(a: Pattern, k: int = 0) -> tuple[Array, Array]:
     """Return the entries on a diagonal, and their places along it."""
     xp = a.context.xp
     entries = xp.nonzero(_diagonal_of_each(a) == k)[0]
     return entries, xp.take(coordinates(a)[1 if k < 0 else 0], entries)
 
 
-def diagonal(op: str, a: Structure, values: Array, k: int) -> Array:
+def diagonal(op: str, a: Pattern, values: Array, k: int) -> Array:
     k = _offset(op, a, k)
     entries, places = a.context.eagerly(_on_diagonal, a, k) if k else a.cached(_on_diagonal)
     found = a.context.call(take_entries, values, entries, a.nnz)
     return a.context.call(segment_sum, found, places, diagonal_length(a.shape, k))
 
 
-def trace(a: Structure, values: Array, k: int) -> Array:
+def trace(a: Pattern, values: Array, k: int) -> Array:
     return a.context.xp.sum(diagonal("trace", a, values, k), axis=-1, dtype=values.dtype)
 
 
-def _off_diagonal(a: Structure, values: Array | None, k: int) -> Subset:
+def _off_diagonal(a: Pattern, values: Array | None, k: int) -> Subset:
     return take_marked(a, values, _diagonal_of_each(a) != k)
 
 
-def _whole_diagonal(a: Structure, k: int) -> Structure:
+def _whole_diagonal(a: Pattern, k: int) -> Pattern:
     return one_diagonal("with_diagonal", a.context, a.device, a.shape, k)
 
 
-def _diagonal_values(op: str, a: Structure, values: Array, given: Any, length: int) -> Array:
+def _diagonal_values(op: str, a: Pattern, values: Array, given: Any, length: int) -> Array:
     context, xp = a.context, a.context.xp
     if (number := as_scalar(given)) is not None:
         dtype = context.promote(op, values[..., :0], complex_=isinstance(number, complex))[0].dtype
@@ -94,7 +94,7 @@ def _diagonal_values(op: str, a: Structure, values: Array, given: Any, length: i
     return array if array.ndim else xp.broadcast_to(array, (length,))
 
 
-def with_diagonal(a: Structure, values: Array, given: Any, k: int) -> Parts:
+def with_diagonal(a: Pattern, values: Array, given: Any, k: int) -> Parts:
     op = "with_diagonal"
     k = _offset(op, a, k)
     line = _diagonal_values(op, a, values, given, diagonal_length(a.shape, k))

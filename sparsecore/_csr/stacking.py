@@ -13,8 +13,8 @@ from .._contract.aliases import Array, Device, DType, Operation, Shape
 from .._contract.dtypes import index_dtype
 from .._contract.errors import DTypeError, ShapeError
 from .._contract.shapes import as_shape, broadcast, dims
+from .._pattern.pattern import Parts, Pattern, from_indices
 from .._pattern.plans import index_arrays
-from .._pattern.structure import Parts, Structure, from_indices
 from .._validate.arrays import type_name
 from .._validate.options import check_format
 from . import masks
@@ -27,7 +27,7 @@ Bands: TypeAlias = tuple[tuple[int, int], ...]
 """For each row of the grid: its height, and how many blocks it has."""
 
 
-def _one_below_another(width: int, lefts: tuple[int, ...], *blocks: Structure) -> Structure:
+def _one_below_another(width: int, lefts: tuple[int, ...], *blocks: Pattern) -> Pattern:
     """Give each block rows of its own, with its columns moved to where it starts."""
     xp = blocks[0].context.xp
     shape = sum(block.shape[0] for block in blocks), width
@@ -45,7 +45,7 @@ def _one_below_another(width: int, lefts: tuple[int, ...], *blocks: Structure) -
     return from_indices(blocks[0].context, xp.concat([zero, *ends]), xp.concat(columns), shape)
 
 
-def _side_by_side(tall: Structure, values: Array | None, bands: Bands) -> Subset:
+def _side_by_side(tall: Pattern, values: Array | None, bands: Bands) -> Subset:
     """In each band, take the first row of each block, the second of each, and so on, and join those that meet."""
     xp, order, ends, top = tall.context.xp, [], [], 0
     for height, count in bands:
@@ -59,7 +59,7 @@ def _side_by_side(tall: Structure, values: Array | None, bands: Bands) -> Subset
     return Subset(from_indices(tall.context, indptr, indices, (indptr.shape[0] - 1, tall.shape[1])), moved)
 
 
-def _require_room(op: str, value_bytes: int, width: int, interleaved: bool, *blocks: Structure) -> None:
+def _require_room(op: str, value_bytes: int, width: int, interleaved: bool, *blocks: Pattern) -> None:
     """One matrix may be listed any number of times, so the result can be far larger than the inputs."""
     rows, entries = sum(block.shape[0] for block in blocks), sum(block.nnz for block in blocks)
     # What is held at the peak: offsets and columns a few times over, and side by side also their sources.

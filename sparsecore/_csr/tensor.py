@@ -15,7 +15,7 @@ from .._contract.errors import DTypeError, UnsupportedError
 from .._contract.protocol import CsrAddition, SparseOps
 from .._dispatch.current_device import on_own_device
 from .._pattern import copies, plan_memory, plans
-from .._pattern.structure import Parts, Structure
+from .._pattern.pattern import Parts, Pattern
 from .._validate.arrays import type_name
 from .._validate.values import as_scalar
 from . import (
@@ -65,14 +65,14 @@ class _Structured(Protocol[B_co]):
 
 
 def assemble(parts: Parts) -> CsrTensor[Any]:
-    """Wrap a structure and values that are known to fit."""
+    """Wrap a pattern and values that are known to fit."""
     tensor: CsrTensor[Any] = object.__new__(CsrTensor)
-    tensor._structure, tensor._values = parts
+    tensor._pattern, tensor._values = parts
     return tensor
 
 
 def stored_in(op: str, name: str, tensor: object) -> Parts:
-    """Return a tensor's structure and values, which may be a mask's booleans."""
+    """Return a tensor's pattern and values, which may be a mask's booleans."""
     if not isinstance(tensor, CsrTensor):
         raise DTypeError(
             f"{op}: {name} must be a CsrTensor; got {type_name(tensor)}. "
@@ -95,7 +95,7 @@ _ON_ANY_DEVICE |= {"to_device", "to_backend", "__getstate__"}
 
 
 @hints.with_keyword_hints
-@on_own_device(lambda A: A._structure.context, lambda A: A._structure, but=_ON_ANY_DEVICE)
+@on_own_device(lambda A: A._pattern.context, lambda A: A._pattern, but=_ON_ANY_DEVICE)
 class CsrTensor(Generic[B_co]):
     """A sparse matrix: an immutable CSR pattern and a dense array of values, on one backend.
 
@@ -121,7 +121,7 @@ class CsrTensor(Generic[B_co]):
     array([3., 3.])
     """
 
-    _structure: Structure
+    _pattern: Pattern
     _values: Array
 
     __array_ufunc__: Any = ArrayUfunc()
@@ -369,14 +369,14 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[0.0, 2.0]]).with_values(np.array([5.0])).to_dense()
         array([[0., 5.]])
         """
-        return assemble(handles.with_values("with_values", self._structure, values))
+        return assemble(handles.with_values("with_values", self._pattern, values))
 
     # Reading
 
     @property
     def shape(self) -> tuple[int, ...]:
         """`(rows, columns)`, after the leading axes of the values."""
-        return (*self._values.shape[:-1], *self._structure.shape)
+        return (*self._values.shape[:-1], *self._pattern.shape)
 
     @property
     def ndim(self) -> int:
@@ -386,7 +386,7 @@ class CsrTensor(Generic[B_co]):
     @property
     def nnz(self) -> int:
         """The number of entries in the pattern, counting duplicates and stored zeros."""
-        return self._structure.nnz
+        return self._pattern.nnz
 
     @property
     def dtype(self) -> DType:
@@ -396,17 +396,17 @@ class CsrTensor(Generic[B_co]):
     @property
     def device(self) -> Device:
         """The device of the pattern and the values."""
-        return self._structure.device
+        return self._pattern.device
 
     @property
     def backend(self) -> B_co:
         """The backend that runs this tensor's operations."""
-        return cast("B_co", self._structure.context.backend)
+        return cast("B_co", self._pattern.context.backend)
 
     @property
     def handle(self: CsrTensor[SparseOps[A, P]]) -> P:
         """The backend's handle for the pattern."""
-        handle: P = self._structure.handle
+        handle: P = self._pattern.handle
         return handle
 
     @property
@@ -424,24 +424,24 @@ class CsrTensor(Generic[B_co]):
     @property
     def indptr(self: CsrTensor[SparseOps[A, P]]) -> A:
         """The row offsets, as a copy, which may be read-only."""
-        indptr: A = copies.for_user(self._structure, 0)
+        indptr: A = copies.for_user(self._pattern, 0)
         return indptr
 
     @property
     def indices(self: CsrTensor[SparseOps[A, P]]) -> A:
         """The column of each entry, as a copy, which may be read-only."""
-        indices: A = copies.for_user(self._structure, 1)
+        indices: A = copies.for_user(self._pattern, 1)
         return indices
 
     @property
     def is_canonical(self) -> bool:
         """Whether every row is sorted and free of duplicates."""
-        return self._structure.cached(plans.is_canonical)
+        return self._pattern.cached(plans.is_canonical)
 
     @property
     def plan_nbytes(self) -> int:
         """The bytes in the plans that this pattern has cached, such as its transpose. Its tensors share them."""
-        return plan_memory.plan_bytes(self._structure)
+        return plan_memory.plan_bytes(self._pattern)
 
     def release_plans(self) -> None:
         """Drop this pattern's cached plans. Each is built again when it is next needed.
@@ -454,7 +454,7 @@ class CsrTensor(Generic[B_co]):
         >>> A.plan_nbytes
         0
         """
-        plan_memory.release(self._structure)
+        plan_memory.release(self._pattern)
 
     @property
     def T(self) -> CsrTensor[B_co]:
@@ -606,11 +606,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).matmul(np.array([10.0, 100.0]))
         array([210.])
         """
-        a, values = self._structure, self._values
-        if self._is_mask and reduce != "sum":
-            # Each duplicate counts on its own.
-            a, values = masks.as_ones(a, values, masks.dtype_beside(a.context, rhs))
-        product: A = masks.with_dense(partial(reductions.aggregate, rhs=rhs, how=reduce), a, values, rhs)
+        product: A = reductions.aggregate(self._pattern, self._values, rhs, reduce)
         return product
 
     def transpose_matmul(self: CsrTensor[SparseOps[A, P]], rhs: A) -> A:
@@ -621,7 +617,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1.0, 2.0]]).transpose_matmul(np.array([10.0]))
         array([10., 20.])
         """
-        product: A = self._times_dense("transpose_matmul", rhs, True)
+        product: A = products.matmul("transpose_matmul", self._pattern, self._values, rhs, True)
         return product
 
     def matvec(self: CsrTensor[SparseOps[A, P]], x: A) -> A:
@@ -656,7 +652,7 @@ class CsrTensor(Generic[B_co]):
         >>> mask.sampled_matmul(np.array([[2.0]]), np.array([[3.0, 4.0]])).values
         array([8.])
         """
-        return assemble(products.sampled_matmul(*masks.as_ones(*self._stored), lhs, rhs))
+        return assemble(products.sampled_matmul(*self._stored, lhs, rhs))
 
     def sparse_matmul(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
         """Return the sparse `A @ other`, sorted. Entries that cancel stay in the pattern.
@@ -685,7 +681,7 @@ class CsrTensor(Generic[B_co]):
         """
         op = "sampled_sparse_matmul"
         factors = stored_in(op, "left", left), stored_in(op, "right", right)
-        return assemble(masks.combined(partial(products.sparse_matmul, op, self._structure), *factors))
+        return assemble(masks.combined(partial(products.sparse_matmul, op, self._pattern), *factors))
 
     # Sums
 
@@ -728,9 +724,9 @@ class CsrTensor(Generic[B_co]):
         >>> A.add_prepare(A).left_entries.tolist()
         [0]
         """
-        return addition.prepare("add_prepare", self._structure, stored_in("add_prepare", "other", other)[0])
+        return addition.prepare("add_prepare", self._pattern, stored_in("add_prepare", "other", other)[0])
 
-    # Structure
+    # Pattern
 
     def transpose(self) -> CsrTensor[B_co]:
         """Swap the last two axes. The permutation is computed once for each pattern.
@@ -813,7 +809,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1, 2], [3, 0]]).with_diagonal(9).values
         array([9., 2., 3., 9.])
         """
-        if self._is_mask and (as_scalar(v) in (0, 1) or masks.is_boolean(self._structure.context, v)):
+        if self._is_mask and (as_scalar(v) in (0, 1) or masks.is_boolean(self._pattern.context, v)):
             return self._moved(selection.with_diagonal, v, k)
         return assemble(selection.with_diagonal(*self._beside(v), v, k))
 
@@ -1051,7 +1047,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[1e4, 0, 1e4]]).softmax().to_dense()
         array([[0.5, 0. , 0.5]])
         """
-        return assemble(reductions.softmax(*masks.as_ones(*self._stored), axis))
+        return assemble(reductions.softmax(self._pattern, self._values, axis))
 
     def diagonal(self: CsrTensor[SparseOps[A, P]], k: int = 0) -> A:
         """Return the `k`-th diagonal, dense. Those above the main one are positive.
@@ -1072,7 +1068,7 @@ class CsrTensor(Generic[B_co]):
         >>> float(sc.eye(3).trace())
         3.0
         """
-        xp = self._structure.context.xp
+        xp = self._pattern.context.xp
         result: A = xp.count_nonzero(self.diagonal(k), axis=-1) if self._is_mask else selection.trace(*self._parts, k)
         return result
 
@@ -1333,9 +1329,9 @@ class CsrTensor(Generic[B_co]):
     def __matmul__(self: CsrTensor[Any], other: Any) -> Any:
         if isinstance(other, CsrTensor):
             return self.sparse_matmul(other)
-        if hasattr(type(other), "axis_classes"):
+        if hasattr(other, "axis_classes"):
             return other.__rmatmul__(self)
-        return self._times_dense("matmul", other, False)
+        return products.matmul("matmul", self._pattern, self._values, other, False)
 
     def __rmatmul__(self: CsrTensor[SparseOps[A, P]], other: A) -> A:
         product: A = masks.with_dense(partial(products.dense_matmul, other), *self._stored, other)
@@ -1360,10 +1356,10 @@ class CsrTensor(Generic[B_co]):
 
     def __imul__(self, other: Any) -> Any:  # type: ignore[misc]
         """Like the library's own arrays, a tensor changes if they can be written, and else the name is rebound."""
-        return self.mul_(other) if self._structure.context.is_writable else self * other
+        return self.mul_(other) if self._pattern.context.is_writable else self * other
 
     def __itruediv__(self, other: Any) -> Any:  # type: ignore[misc]
-        return self._become("A /= x", self / other) if self._structure.context.is_writable else self / other
+        return self._become("A /= x", self / other) if self._pattern.context.is_writable else self / other
 
     def __truediv__(self: CsrTensor[SparseOps[A, P]], other: complex | A) -> CsrTensor[B_co]:
         if isinstance(other, CsrTensor):
@@ -1373,7 +1369,7 @@ class CsrTensor(Generic[B_co]):
     def __neg__(self) -> CsrTensor[B_co]:
         if self._is_mask:
             raise masks.refusal_to_subtract("-M")
-        return assemble((self._structure, -self._values))
+        return assemble((self._pattern, -self._values))
 
     def __pos__(self) -> CsrTensor[B_co]:
         return self.copy()
@@ -1393,7 +1389,7 @@ class CsrTensor(Generic[B_co]):
         array([False,  True,  True])
         """
         masks.require_mask("M & N", *self._stored)
-        if isinstance(other, CsrTensor) or not masks.is_boolean(self._structure.context, other):
+        if isinstance(other, CsrTensor) or not masks.is_boolean(self._pattern.context, other):
             masks.require_mask("M & N", *stored_in("M & N", "N", other))
         return assemble((self * other)._stored)
 
@@ -1468,30 +1464,30 @@ class CsrTensor(Generic[B_co]):
         return transfer.state_of(*self._stored)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._structure, self._values = transfer.from_state(state)
+        self._pattern, self._values = transfer.from_state(state)
 
     def __copy__(self) -> CsrTensor[B_co]:
         return assemble(self._stored)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> CsrTensor[B_co]:
         # The pattern is immutable, so copies share it.
-        return assemble((self._structure, copy.deepcopy(self._values, memo)))
+        return assemble((self._pattern, copy.deepcopy(self._values, memo)))
 
     def __repr__(self) -> str:
-        return export.describe(self._structure, self._values)
+        return export.describe(self._pattern, self._values)
 
     def _repr_html_(self) -> str:
-        return picture.as_html(self._structure, self._values)
+        return picture.as_html(self._pattern, self._values)
 
     @property
     def _is_mask(self) -> bool:
-        return masks.is_mask(self._structure, self._values)
+        return masks.is_mask(self._pattern, self._values)
 
     @property
     def _stored(self) -> Parts:
         """The parts as they are. Only what knows about masks may be given these."""
-        self._structure.check_still_fit(self._values)
-        return self._structure, self._values
+        self._pattern.check_still_fit(self._values)
+        return self._pattern, self._values
 
     @property
     def _parts(self) -> Parts:
@@ -1510,15 +1506,9 @@ class CsrTensor(Generic[B_co]):
     def _combined(self, function: Callable[..., Parts], other: Parts) -> CsrTensor[Any]:
         return assemble(masks.combined(function, self._stored, other))
 
-    def _times_dense(self, op: str, rhs: Any, transpose: bool) -> Any:
-        a, values = self._structure, self._values
-        if values.dtype != a.context.boolean:
-            return products.matmul(op, a, values, rhs, transpose)
-        return masks.with_dense(partial(products.matmul, op, rhs=rhs, transpose=transpose), *self._stored, rhs)
-
     def _become(self, op: str, result: CsrTensor[Any]) -> CsrTensor[Any]:
         """Take the values of a result on the same pattern."""
-        device_of = self._structure.context.device_of
+        device_of = self._pattern.context.device_of
         if device_of(result._values) is None and device_of(self._values) is not None:
             raise UnsupportedError(
                 f"{op} would leave traced values in a tensor that may outlive the trace. Assign the result of "

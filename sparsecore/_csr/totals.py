@@ -7,8 +7,8 @@ from typing import Any
 
 from .._contract.aliases import Array, DType
 from .._contract.errors import SizeError
+from .._pattern.pattern import Pattern
 from .._pattern.plans import column_counts, row_counts
-from .._pattern.structure import Structure
 from .._primitives.casts import widened
 from .._primitives.dense import scatter_add
 from .._primitives.lines import line_sum
@@ -20,7 +20,7 @@ from .reordering import coalesce
 _EXACT_IN_SINGLE = 2**24
 
 
-def summed(a: Structure, values: Array, axes: Axes) -> Array:
+def summed(a: Pattern, values: Array, axes: Axes) -> Array:
     """Return the sums, without the axes that `keepdims` keeps."""
     context, xp = a.context, a.context.xp
     if len(axes.matrix) == 2:
@@ -33,20 +33,18 @@ def summed(a: Structure, values: Array, axes: Axes) -> Array:
     return context.call(line_sum, values, a, -1 - axes.matrix[0])
 
 
-def _cast(op: str, a: Structure, values: Array, dtype: DType) -> Array:
+def _cast(op: str, a: Pattern, values: Array, dtype: DType) -> Array:
     return astype(a, values, a.context.resolve_dtype(op, dtype), op)[1]
 
 
-def total(
-    a: Structure, values: Array, axis: Axis, dtype: DType = None, out: Any = None, keepdims: bool = False
-) -> Array:
+def total(a: Pattern, values: Array, axis: Axis, dtype: DType = None, out: Any = None, keepdims: bool = False) -> Array:
     axes = parse_axes("sum", a, values, axis, keepdims, out)
     if dtype is None and masks.is_mask(a, values):
         return _count(a, values, axes)
     return axes.shaped(a, summed(a, values if dtype is None else _cast("sum", a, values, dtype), axes))
 
 
-def mean(a: Structure, values: Array, axis: Axis, dtype: DType, out: Any, keepdims: bool) -> Array:
+def mean(a: Pattern, values: Array, axis: Axis, dtype: DType, out: Any, keepdims: bool) -> Array:
     axes = parse_axes("mean", a, values, axis, keepdims, out)
     if dtype is not None:
         values = _cast("mean", a, values, dtype)
@@ -55,11 +53,11 @@ def mean(a: Structure, values: Array, axis: Axis, dtype: DType, out: Any, keepdi
     return axes.shaped(a, means if means.dtype == values.dtype else a.context.xp.astype(means, values.dtype))
 
 
-def _longest_line(a: Structure, along: int) -> int:
+def _longest_line(a: Pattern, along: int) -> int:
     return int(a.context.xp.max(a.cached(row_counts if along == -1 else column_counts))) if a.nnz else 0
 
 
-def counting_dtype(op: str, a: Structure, matrices: int, along: int | None = None) -> DType:
+def counting_dtype(op: str, a: Pattern, matrices: int, along: int | None = None) -> DType:
     """Return a float that counts exactly to this many matrices, or to their entries in one line `along` an axis."""
     context = a.context
     if "float64" in context.backend.dtypes:
@@ -70,21 +68,21 @@ def counting_dtype(op: str, a: Structure, matrices: int, along: int | None = Non
     return context.xp.float32
 
 
-def any_of(a: Structure, values: Array, axis: Axis, out: Any, keepdims: bool) -> Array:
+def any_of(a: Pattern, values: Array, axis: Axis, out: Any, keepdims: bool) -> Array:
     return _count(a, values, parse_axes("any", a, values, axis, keepdims, out)) > 0
 
 
-def all_of(a: Structure, values: Array, axis: Axis, out: Any, keepdims: bool) -> Array:
+def all_of(a: Pattern, values: Array, axis: Axis, out: Any, keepdims: bool) -> Array:
     axes = parse_axes("all", a, values, axis, keepdims, out)
     # No count exceeds the values, and the number of cells may not fit the counts' dtype.
     return _count(a, values, axes) == min(axes.cells, math.prod(values.shape) + 1)
 
 
-def count_nonzero(a: Structure, values: Array, axis: Axis, keepdims: bool) -> Array:
+def count_nonzero(a: Pattern, values: Array, axis: Axis, keepdims: bool) -> Array:
     return _count(a, values, parse_axes("count_nonzero", a, values, axis, keepdims))
 
 
-def _count(a: Structure, values: Array, axes: Axes) -> Array:
+def _count(a: Pattern, values: Array, axes: Axes) -> Array:
     context, xp = a.context, a.context.xp
     a, values = masks.logically(coalesce, a, values)
     marks = values if masks.is_mask(a, values) else values != 0

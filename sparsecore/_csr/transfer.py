@@ -11,7 +11,7 @@ from .._contract.protocol import AnyBackend
 from .._dispatch.context import context_of
 from .._dispatch.registry import try_backend
 from .._pattern.copies import fresh_index_arrays
-from .._pattern.structure import Parts, Structure
+from .._pattern.pattern import Parts, Pattern
 from .._validate.arrays import is_array, resolve_device, type_name
 from . import formats
 from .inputs import Inputs
@@ -20,25 +20,25 @@ from .inputs import Inputs
 _VERSION = 1
 
 
-def _arrays(structure: Structure, values: Array, on_host: bool) -> list[Array]:
-    backend = structure.context.backend
-    arrays = [*fresh_index_arrays(structure), values]
+def _arrays(pattern: Pattern, values: Array, on_host: bool) -> list[Array]:
+    backend = pattern.context.backend
+    arrays = [*fresh_index_arrays(pattern), values]
     return [backend.to_host(array) for array in arrays] if on_host else arrays
 
 
-def to_device(structure: Structure, values: Array, device: Device) -> Parts:
-    moved = structure.on_device(device)
-    return moved, values if moved is structure else moved.context.moved(values, moved.device)
+def to_device(pattern: Pattern, values: Array, device: Device) -> Parts:
+    moved = pattern.on_device(device)
+    return moved, values if moved is pattern else moved.context.moved(values, moved.device)
 
 
-def to_backend(structure: Structure, values: Array, backend: AnyBackend | str, device: Device) -> Parts:
-    source, target = structure.context, context_of(backend)
+def to_backend(pattern: Pattern, values: Array, backend: AnyBackend | str, device: Device) -> Parts:
+    source, target = pattern.context, context_of(backend)
     name = source.dtype_name(values)
     # Half precision widens, exactly, on a backend that lacks it. Double narrows, as that library's own arrays do.
     dtype = name if name == "bool" or name in target.backend.dtypes else SINGLE_OF.get(name, "float32")
-    indptr, indices, values = _arrays(structure, values, on_host=target.array_type is not source.array_type)
+    indptr, indices, values = _arrays(pattern, values, on_host=target.array_type is not source.array_type)
     inputs = Inputs("to_backend", backend, device, dtype, "none", values)
-    return inputs.finish(formats.from_csr(inputs, indptr, indices, values, structure.shape))
+    return inputs.finish(formats.from_csr(inputs, indptr, indices, values, pattern.shape))
 
 
 def describe_backend(backend: AnyBackend, device: Device) -> dict[str, Any]:
@@ -51,13 +51,13 @@ def describe_backend(backend: AnyBackend, device: Device) -> dict[str, Any]:
     }
 
 
-def state_of(structure: Structure, values: Array) -> dict[str, Any]:
-    context = structure.context
+def state_of(pattern: Pattern, values: Array) -> dict[str, Any]:
+    context = pattern.context
     # A differentiable array pickles itself, and so stays a parameter and follows a loader's device map.
-    own = context.capabilities.autodiff.differentiate is not None
-    arrays = dict(zip(("indptr", "indices", "values"), _arrays(structure, values, on_host=not own), strict=True))
-    about = {"version": _VERSION, "dtype": context.dtype_name(values), "shape": structure.shape}
-    return {**about, **describe_backend(context.backend, None if own else structure.device), **arrays}
+    own = context.differentiates
+    arrays = dict(zip(("indptr", "indices", "values"), _arrays(pattern, values, on_host=not own), strict=True))
+    about = {"version": _VERSION, "dtype": context.dtype_name(values), "shape": pattern.shape}
+    return {**about, **describe_backend(context.backend, None if own else pattern.device), **arrays}
 
 
 def check_state(op: str, state: object, version: int, arrays: tuple[str, ...], others: tuple[str, ...]) -> None:

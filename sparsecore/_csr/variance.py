@@ -7,8 +7,8 @@ from typing import Any
 
 from .._contract.aliases import Array, DType
 from .._contract.errors import DTypeError, ShapeError
+from .._pattern.pattern import Pattern
 from .._pattern.plans import column_counts, row_counts
-from .._pattern.structure import Structure
 from .._primitives.casts import widened
 from .._validate.values import as_scalar
 from . import groups
@@ -17,7 +17,7 @@ from .elementwise import astype
 from .reordering import without_duplicates
 
 
-def _absent_cells(a: Structure, values: Array, axes: Axes, dtype: DType) -> Any:
+def _absent_cells(a: Pattern, values: Array, axes: Axes, dtype: DType) -> Any:
     """Return how many each group has. They are counted in integers, as the few of a long line must not round away."""
     matrices = float(math.prod([values.shape[axis] for axis in axes.leading]))
     if len(axes.matrix) == 1:
@@ -27,7 +27,7 @@ def _absent_cells(a: Structure, values: Array, axes: Axes, dtype: DType) -> Any:
 
 
 def spread_of(
-    op: str, a: Structure, values: Array, axis: Axis, ddof: Any, keepdims: bool, dtype: DType, out: Any
+    op: str, a: Pattern, values: Array, axis: Axis, ddof: Any, keepdims: bool, dtype: DType, out: Any
 ) -> Array:
     """`op` is "var" or "std"."""
     context, xp = a.context, a.context.xp

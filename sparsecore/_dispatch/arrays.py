@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -12,7 +13,7 @@ from .._contract.dtypes import DTYPES, dtype_names, promote_names
 from .._contract.errors import BackendError, DeviceError, DTypeError
 from .._contract.protocol import AnyBackend
 from .._validate.arrays import are_apart, from_pandas, is_array, resolve_device, type_name
-from .._validate.sizes import host_memory, require_memory
+from .._validate.sizes import require_memory
 from .._validate.values import unordered_error
 from .capabilities import Capabilities
 
@@ -48,11 +49,20 @@ class BackendArrays:
         self.boolean = self.xp.empty(0, dtype=self.xp.bool).dtype
         self.takes_numpy = self.capabilities.interop.takes_numpy
         self.is_writable = _is_writable(self.xp)
-        self._array_device = self.capabilities.devices.array_device
+        # It returns None for an array, such as a tracer, that goes wherever it is needed.
+        self.device_of = self.capabilities.devices.array_device
 
-    def device_of(self, array: Array) -> Device | None:
-        """Return None for an array, such as a tracer, that goes wherever it is needed."""
-        return array.device if self._array_device is None else self._array_device(array)
+    def _usual_form_of(self, *operands: Any) -> Hashable | None:
+        form: tuple[Any, ...] = ()
+        for array in operands:
+            if type(array) is np.ndarray:
+                form += array.dtype, array.shape, array.strides, array.flags.aligned
+            elif isinstance(array, (self.array_type, np.ndarray)):
+                # Some libraries' devices cannot be hashed.
+                form += type(array), array.dtype, array.shape, str(self.device_of(array))
+            else:
+                return None
+        return form
 
     def is_own(self, array: object) -> bool:
         return isinstance(array, self.array_type) or (self.takes_numpy and isinstance(array, np.ndarray))
@@ -68,14 +78,13 @@ class BackendArrays:
         return self.xp.astype(array, array.dtype, copy=True)
 
     def require_memory(self, op: str, what: str, needed: int, device: Device, fix: str = "") -> None:
-        total = self.capabilities.devices.total_memory
-        require_memory(op, what, needed, host_memory() if total is None else total(device), fix)
+        require_memory(op, what, needed, self.capabilities.devices.total_memory(device), fix)
 
     def is_host(self, device: Device) -> bool:
-        """Tell whether a device's arrays lie in host memory. Without `Placement`, the default device's do."""
+        """Tell whether a device's arrays lie in host memory. Without `memory_space`, the default device's do."""
         if "cpu" in str(device).lower():
             return True
-        return self.capabilities.devices.memory_space is None and device == resolve_device("", self.backend, None)
+        return not self.capabilities.offers("memory_space") and device == resolve_device("", self.backend, None)
 
     def item_size(self, array: Array) -> int:
         name = self.names.get(array.dtype)
@@ -150,7 +159,8 @@ class BackendArrays:
     def promote(self, op: str, *arrays: Array, default: DType = None, complex_: bool = False) -> list[Array]:
         """Cast the arrays to one supported dtype. Integers follow the rest, or else take `default`."""
         xp, name, deciding = self.xp, None, arrays
-        if (is_weak := self.capabilities.interop.is_weak) is not None:
+        is_weak = self.capabilities.interop.is_weak
+        if any([is_weak(array) for array in arrays]):  # noqa: C419  torch.compile cannot trace a generator.
             deciding = tuple(array for array in arrays if not (is_weak(array) and array.dtype in self.names))
             complex_ = complex_ or any(map(self.is_complex, arrays))
             if not any(array.dtype in self.names for array in deciding):

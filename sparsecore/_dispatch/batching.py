@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from .._contract.aliases import Array, Namespace
@@ -13,7 +13,6 @@ from .._contract.shapes import broadcast
 from .arrays import BackendArrays
 from .guards import require_result
 
-RunOne: TypeAlias = Callable[[tuple[Any, ...]], Array]
 Piece: TypeAlias = tuple[tuple[Any, ...], Array]
 """A subscript of the result, and what belongs there."""
 
@@ -22,7 +21,7 @@ _CALL_COST, _ROW_COST = 1 << 15, 8
 _MOST_FOLDED_ELEMENTS = 1 << 22
 
 
-def run_batch(arrays: BackendArrays, primitive: Primitive, args: tuple[Any, ...], run_one: RunOne) -> Array:
+def run_batch(arrays: BackendArrays, primitive: Primitive, *args: Any) -> Array:
     xp, first = arrays.xp, args[0]
     batch = broadcast(primitive.name, *primitive.leading_shapes(args))
     shape = (*batch, *primitive.core_shape(*args))
@@ -33,9 +32,9 @@ def run_batch(arrays: BackendArrays, primitive: Primitive, args: tuple[Any, ...]
         return xp.zeros(shape, dtype=dtype, device=device)
 
     if writable and _is_worth_folding(primitive, args, shape[-2:]):
-        return _run_folded(xp, args, run_one, xp.empty(shape, dtype=dtype, device=device))
+        return _run_folded(arrays, primitive, args, xp.empty(shape, dtype=dtype, device=device))
 
-    pieces = _pieces(arrays, primitive, batch, args, run_one)
+    pieces = _pieces(arrays, primitive, batch, args)
     place, piece = next(pieces)
     if piece.ndim == len(shape):
         return piece
@@ -65,22 +64,22 @@ def _is_worth_folding(primitive: Primitive, args: tuple[Any, ...], core_shape: t
     return bool((rows + args[1].shape[-2]) * (width + _ROW_COST) <= _CALL_COST + pattern.nnz // width)
 
 
-def _run_folded(xp: Namespace, args: tuple[Any, ...], run_one: RunOne, out: Array) -> Array:
+def _run_folded(arrays: BackendArrays, primitive: Primitive, args: tuple[Any, ...], out: Array) -> Array:
     """Fill `out` from many matrices of the stack at a time, taken along its longest axis."""
-    values, stack, *rest = args
+    xp, (values, stack, *rest) = arrays.xp, args
     *batch, rows, width = out.shape
     axis = batch.index(max(batch))
     step = max(1, _MOST_FOLDED_ELEMENTS // ((rows + stack.shape[-2]) * width))
     subscripts: list[Any] = [range(size) for size in batch]
     subscripts[axis] = [slice(start, min(start + step, batch[axis])) for start in range(0, batch[axis], step)]
     for place in itertools.product(*subscripts):
-        product = run_one((values, side_by_side(xp, stack[(*place, ...)]), *rest))
+        product = primitive.run(arrays, values, side_by_side(xp, stack[(*place, ...)]), *rest)
         out[(*place, ...)] = xp.permute_dims(xp.reshape(product, (rows, product.shape[1] // width, width)), (1, 0, 2))
     return out
 
 
 def _pieces(
-    arrays: BackendArrays, primitive: Primitive, batch: tuple[int, ...], args: tuple[Any, ...], run_one: RunOne
+    arrays: BackendArrays, primitive: Primitive, batch: tuple[int, ...], args: tuple[Any, ...]
 ) -> Iterator[Piece]:
     operands = [
         arrays.xp.broadcast_to(operand, (*batch, *operand.shape[-rank:]))
@@ -95,13 +94,13 @@ def _pieces(
             del together
             continue
         for at in range(batch[-1]):
-            yield (*outer, at, ...), run_one((*(stack[at, ...] for stack in stacks), *rest))
+            yield (*outer, at, ...), primitive.run(arrays, *(stack[at, ...] for stack in stacks), *rest)
 
 
 def _run_together(arrays: BackendArrays, primitive: Primitive, args: tuple[Any, ...]) -> Array:
     """Offer the backend operands with one leading axis."""
-    csr_batched, method = arrays.capabilities.kernels.csr_batched, primitive.method
-    if csr_batched is None or method is None or not method.batched:
+    found, method = arrays.capabilities, primitive.method
+    if method is None or not method.batched or not found.may_go_round("csr_batched", method.name):
         return NotImplemented
     arguments = primitive.method_arguments(args)
-    return NotImplemented if arguments is None else csr_batched(method.name, *arguments)
+    return NotImplemented if arguments is None else found.kernel("csr_batched")(method.name, *arguments)

@@ -5,229 +5,123 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 from .._contract import optional
-from .._contract.aliases import Array, Device, Shape
 from .._contract.errors import BackendError
-from .._contract.memory_space import MemorySpace
-from .._contract.primitive import methods
-from .._contract.protocol import AnyBackend, SparseOps
+from .._contract.protocol import AnyBackend
 from .._validate.arrays import array_type_of, takes_numpy
-
-G = TypeVar("G", "KernelHooks", "AutodiffHooks", "DeviceHooks", "InteropHooks")
-
-# More than any call passes as the `*args` of a Protocol's method.
-_MANY_ARGUMENTS = 8
+from .library import Autodiff, Devices, Interop
 
 
-@dataclass(frozen=True)
-class KernelHooks:
-    """Faster routes, and plans. For the kernels of primitives, see `Capabilities.kernel`."""
-
-    csr_batched: Callable[..., Array] | None
-    csr_plain_add: Callable[[Any, Array, Any, Array, complex, complex], Any] | None
-    csr_plain_matmul: Callable[[Any, Array, Array], Array] | None
-    csr_sort_coordinates: Callable[[Array, Array, Shape], tuple[Any, Array, Array | None]] | None
-    csr_take_rows: Callable[[Any, Array, Array | None], tuple[Any, Array]] | None
-    csr_take_columns: Callable[[Any, Array, Array | None], tuple[Any, Array]] | None
-    csr_filter: Callable[[Any, Array, Array | None], tuple[Any, Array]] | None
-    csr_intersect: Callable[[Any, Any], tuple[Any, Array, Array]] | None
-    csr_conjugate_gradient: Callable[[Any, Array, Array, Array | None, Array, int], tuple[Array, int, bool]] | None
-    csr_entry_rows: Callable[[Any], Array] | None
-    csr_is_canonical: Callable[[Any], bool] | None
-    csr_merged: Callable[[Any], tuple[Any, Array]] | None
-    csr_held_arrays: Callable[[Any], Iterable[Array]] | None
-    csr_release_plans: Callable[[Any], None] | None
-    trusted_kernel: Callable[[str], Callable[..., Any] | None] | None
+def _methods_of(*protocols: type) -> dict[str, Callable[..., Any]]:
+    members = [member for protocol in protocols for member in vars(protocol).items()]
+    return {name: member for name, member in members if inspect.isfunction(member) and not name.startswith("_")}
 
 
-@dataclass(frozen=True)
-class AutodiffHooks:
-    differentiate: Callable[..., Array] | None
-    eagerly: Callable[..., Any] | None
-    stop_gradient: Callable[[Array], Array] | None
-    vjp: Callable[[Callable[..., Array], tuple[Array, ...], Array], tuple[Array, ...]] | None
-    autocast: Callable[[Array], Array] | None
-    make_token: Callable[[object], Any] | None
-    complex_gradients: Literal["conjugate transpose", "transpose"]
-    compiles_each_shape: bool
+KERNELS = _methods_of(*optional.KERNEL_PROTOCOLS)
+_HOOKS = KERNELS | _methods_of(Autodiff, Devices, Interop)
 
-
-@dataclass(frozen=True)
-class DeviceHooks:
-    array_device: Callable[[Array], Device | None] | None
-    total_memory: Callable[[Device], int] | None
-    synchronize: Callable[[Device], None] | None
-    beside: Callable[..., Any] | None
-    memory_space: Callable[[Array], MemorySpace] | None
-    start_copy: Callable[[Array, MemorySpace], optional.Transfer[Array]] | None
-
-
-@dataclass(frozen=True)
-class InteropHooks:
-    array_type: type[Any]
-    takes_numpy: bool
-    is_weak: Callable[[Array], bool] | None
-    lazy_copy: Callable[[Array], Array] | None
-    native_arrays: Callable[[Any], optional.NativeArrays[Array]] | None
-    native_matrix: Callable[[Array, Array, Array, Shape], Any] | None
-    native_coo: Callable[[Any], Any] | None
-
-
-@functools.cache
-def _protocol_arities() -> dict[str, int]:
-    """Return how many arguments each method of the optional Protocols is called with."""
-    arities = {}
-    for _, protocol in inspect.getmembers(optional, inspect.isclass):
-        if protocol.__module__ == optional.__name__:
-            for name, function in inspect.getmembers(protocol, inspect.isfunction):
-                spec = inspect.getfullargspec(function)
-                arities[name] = len(spec.args[1:]) + (_MANY_ARGUMENTS if spec.varargs else 0)
-    return arities
-
-
-def _expected_signature(name: str, arity: int) -> str:
-    protocols = [protocol for _, protocol in inspect.getmembers(optional, inspect.isclass) if name in vars(protocol)]
-    if not protocols:
-        return f" with {arity} arguments"
-    spec = inspect.getfullargspec(vars(protocols[0])[name])
-    return f"({', '.join([*spec.args[1:], *[f'*{spec.varargs}'] * bool(spec.varargs)])})"
-
-
-def _binds(function: Callable[..., Any], count: int) -> bool:
-    try:
-        inspect.signature(function, follow_wrapped=False).bind(*[None] * count)
-        # A decorator may supply further arguments, but the function behind it must take ours.
-        inspect.signature(function).bind_partial(*[None] * count)
-    except TypeError:
-        return False
-    except ValueError:
-        # Compiled functions often have no signature to read.
-        return True
-    return True
-
-
-# Reading a signature is slow, and programs make many instances of one class.
-_function_binds = functools.lru_cache(512)(_binds)
-
-
-def _fits(method: Any, count: int) -> bool:
-    if inspect.ismethod(method) and inspect.isfunction(method.__func__):
-        return _function_binds(method.__func__, count + 1)
-    return callable(method) and _binds(method, count)
-
-
-def _depth(backend: AnyBackend, name: str) -> float:
-    """Return how far up the backend's ancestry an attribute is defined. One that is only forwarded is nowhere."""
-    owners = [getattr(backend, "__dict__", {}), *map(vars, type(backend).__mro__)]
-    return next((depth for depth, owner in enumerate(owners) if name in owner), math.inf)
-
-
-# The hooks that read a handle directly, and the methods that they go round.
+# The kernels that read a handle directly, and the methods that they go round.
 _BYPASSES = {
-    "csr_entry_rows": ["csr_indices"],
-    "csr_is_canonical": ["csr_indices"],
-    "csr_merged": ["csr_indices", "csr_sort_coordinates"],
-    "csr_take_rows": ["csr_indices", "csr_from_indices"],
-    "csr_take_columns": ["csr_indices", "csr_from_indices"],
-    "csr_filter": ["csr_indices", "csr_from_indices"],
-    "csr_intersect": ["csr_indices", "csr_from_indices", "csr_add_prepare"],
-    "csr_cells": ["csr_indices"],
-    "csr_line_sum": ["csr_indices"],
-    "csr_scale_lines": ["csr_indices"],
-    "csr_conjugate_gradient": ["csr_indices", "csr_matmul"],
+    **dict.fromkeys(["csr_take_rows", "csr_take_columns", "csr_filter"], ("csr_indices", "csr_from_indices")),
+    **dict.fromkeys(["csr_cells", "csr_line_sum", "csr_scale_lines"], ("csr_indices",)),
+    "csr_intersect": ("csr_indices", "csr_from_indices", "csr_add_prepare"),
+    "csr_plain_add": ("csr_add", "csr_add_prepare"),
+    "csr_conjugate_gradient": ("csr_indices", "csr_matmul"),
 }
 
 
-def _knows_the_handles(backend: AnyBackend, hook: str) -> bool:
-    """An inherited or forwarded hook knows nothing of the methods, or handles, put in front of it."""
-    depth = _depth(backend, hook)
-    return depth < math.inf and all(depth <= _depth(backend, name) for name in _BYPASSES[hook])
+def declined(*args: Any) -> Any:
+    """The kernel of a backend that has none."""
+    return NotImplemented
+
+
+def _require_fit(backend: AnyBackend, name: str, hook: Callable[..., Any]) -> None:
+    expected = inspect.getfullargspec(_HOOKS[name])
+    try:
+        signature = inspect.signature(hook)
+    except ValueError:
+        # Compiled functions often have no signature to read.
+        return
+    try:
+        # A decorator may supply further arguments, so only the outermost function can be said to lack one.
+        signature.bind_partial(*expected.args[1:])
+        outermost = inspect.signature(hook, follow_wrapped=False)
+        outermost.bind(*expected.args[1:])
+        kinds = [parameter.kind for parameter in outermost.parameters.values()]
+        fits = expected.varargs is None or inspect.Parameter.VAR_POSITIONAL in kinds
+    except TypeError:
+        fits = False
+    if not fits:
+        wanted = ", ".join([*expected.args[1:], *[f"*{expected.varargs}"] * bool(expected.varargs)])
+        raise BackendError(
+            f"Backend {backend.name!r} has {name}{signature}, but sparsecore calls {name}({wanted}). "
+            "Change it to that or, if it has another purpose, rename it."
+        )
+
+
+@functools.cache
+def _defaults(protocol: type) -> type:
+    return type(protocol.__name__, (protocol,), {})
 
 
 class Capabilities:
-    """What a backend offers beside `SparseOps`. A hook is None if the backend lacks it.
+    """What a backend offers beside `SparseOps`.
 
     Attributes
     ----------
-    kernels, autodiff, devices, interop
-        The methods of `sparsecore.extensions`, each under its own name, and the attributes of its `Traits`.
+    autodiff, devices, interop
+        The members of those Protocols: the backend's own, or else the defaults.
     """
 
     def __init__(self, backend: AnyBackend) -> None:
         self._backend = backend
-        self._hooks: dict[str, Callable[..., Any] | None] = {}
-        self._trusted: dict[str, Callable[..., Any] | None] = {}
-        self._kernels: dict[str, Callable[..., Any] | None] = {}
-        is_plain = getattr(backend, "complex_gradients", None) == "transpose"
-        self.autodiff = self._group(
-            AutodiffHooks,
-            complex_gradients="transpose" if is_plain else "conjugate transpose",
-            compiles_each_shape=getattr(backend, "compiles_each_shape", False) is True,
-        )
-        self.devices = self._group(DeviceHooks)
-        self.interop = self._group(InteropHooks, array_type=array_type_of(backend), takes_numpy=takes_numpy(backend))
-        self.kernels = self._group(KernelHooks)
-        # So that a mistyped signature is reported now, and not when its operation is first used.
-        for name in methods():
-            self.method(name)
+        self._depths: dict[str, float] = {}
+        self._found = {name: hook for name in _HOOKS if callable(hook := getattr(backend, name, None))}
+        for name, hook in list(self._found.items()):
+            _require_fit(backend, name, hook)
+            if name in _BYPASSES and not self.may_go_round(name, *_BYPASSES[name]):
+                del self._found[name]
+        self.autodiff: Autodiff[Any] = self._filled(Autodiff)
+        self.devices: Devices[Any] = self._filled(Devices)
+        self.interop: Interop[Any] = self._filled(Interop)
+        if getattr(backend, "complex_gradients", None) == "transpose":
+            self.autodiff.complex_gradients = "transpose"
+        self.autodiff.compiles_each_shape = getattr(backend, "compiles_each_shape", False) is True
+        self.interop.array_type, self.interop.takes_numpy = array_type_of(backend), takes_numpy(backend)
+
+    def _filled(self, protocol: type) -> Any:
+        hooks = _defaults(protocol)()
+        vars(hooks).update({name: hook for name, hook in self._found.items() if name in vars(protocol)})
+        return hooks
 
     def __repr__(self) -> str:
-        found = sorted(filter(self.offers, _protocol_arities()))
-        return f"<Capabilities of {self._backend.name!r}: {', '.join(found) or 'no optional methods'}>"
+        return f"<Capabilities of {self._backend.name!r}: {', '.join(sorted(self._found)) or 'no optional methods'}>"
 
     def offers(self, name: str) -> bool:
-        """Tell whether the backend has the method of this name, and raise if its signature does not fit."""
-        return self.method(name) is not None
+        """Tell whether the backend has the method of this name, which is a hook's or a kernel's."""
+        return self.kernel(name) is not declined
 
-    def method(self, name: str) -> Callable[..., Any] | None:
-        """Return a method of `SparseOps`, of an optional Protocol or of a primitive."""
-        if name not in self._hooks:
-            self._hooks[name] = self._look_up(name)
-        return self._hooks[name]
+    def kernel(self, name: str) -> Callable[..., Any]:
+        """Return a method, or a function that returns `NotImplemented` if the backend lacks it."""
+        if name in _HOOKS or not name.startswith("csr_"):
+            return self._found.get(name, declined)
+        return getattr(self._backend, name, declined)
 
-    def trusted(self, name: str) -> Callable[..., Any] | None:
-        """Return what the backend's `trusted_kernel` has for a method."""
-        if name not in self._trusted:
-            find = self.kernels.trusted_kernel
-            self._trusted[name] = None if find is None else find(name)
-        return self._trusted[name]
+    def bound(self, name: str, *args: Any) -> Callable[..., Any]:
+        """Return the quickest way to call a method with valid arguments of this form."""
+        bind = self._found.get("bind")
+        return (bind is not None and self.may_go_round("bind", name) and bind(name, *args)) or self.kernel(name)
 
-    def kernel(self, name: str) -> Callable[..., Any] | None:
-        """Return the quickest way to call a method with arguments that are known to be valid."""
-        try:
-            return self._kernels[name]
-        except KeyError:
-            return self._kernels.setdefault(name, self.trusted(name) or self.method(name))
+    def may_go_round(self, hook: str, *methods: str) -> bool:
+        """An inherited or forwarded hook knows nothing of the methods, or the handles, put in front of it."""
+        return self._depth(hook) < math.inf and self._depth(hook) <= min(map(self._depth, methods))
 
-    def _group(self, kind: type[G], **known: Any) -> G:
-        hooks = {field.name: self.method(field.name) for field in fields(kind) if field.name not in known}
-        return kind(**hooks, **known)  # type: ignore[arg-type]
-
-    def _look_up(self, name: str) -> Callable[..., Any] | None:
-        backend = self._backend
-        if name in vars(SparseOps) or name == "csr_indices":
-            # Read on each call, so that a profiler or a mock put in its place later is honoured.
-            return lambda *args: getattr(backend, name)(*args)
-        found: Callable[..., Any] | None = getattr(backend, name, None)
-        arities = _protocol_arities() | {method.name: method.arity for method in methods().values()}
-        if not callable(found) or name not in arities:
-            return None
-        if not _fits(found, arities[name]):
-            raise BackendError(
-                f"Backend {backend.name!r} has {name}{inspect.signature(found)}, but sparsecore calls "
-                f"{name}{_expected_signature(name, arities[name])}. Change it to that or, if it has another "
-                "purpose, rename it."
-            )
-        if name in _BYPASSES and not _knows_the_handles(backend, name):
-            return None
-        if name in vars(optional.Shortcuts) or name == "trusted_kernel":
-            # These go round the backend's other methods, so a wrapper that only forwards them would be skipped.
-            if getattr(found, "__self__", None) is not backend:
-                return None
-            if name != "trusted_kernel" and self.autodiff.differentiate is not None:
-                return None
-        return found
+    def _depth(self, name: str) -> float:
+        """Return how far up the backend's ancestry an attribute is defined. One that is only forwarded is nowhere."""
+        if name not in self._depths:
+            owners = [getattr(self._backend, "__dict__", {}), *map(vars, type(self._backend).__mro__)]
+            self._depths[name] = next((depth for depth, owner in enumerate(owners) if name in owner), math.inf)
+        return self._depths[name]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import collections
 import copy
 import weakref
-from collections.abc import Callable
+from collections.abc import Hashable
 from functools import partial
-from typing import Any, TypeVar
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from array_api_compat import to_device
@@ -18,115 +19,114 @@ from .._contract.errors import BackendError, DTypeError, UnsupportedError
 from .._contract.primitive import Primitive
 from .._contract.protocol import AnyBackend
 from .._validate.arrays import is_array, type_name
-from .._validate.sizes import SMALL_RESULT
 from .._validate.values import exact_floats
 from .arrays import BackendArrays
 from .batching import run_batch
+from .binding import Call, bind_kernel, remember
 from .capabilities import Capabilities
-from .guards import require_operands, require_result
-from .registry import BUILT_IN, REPLACEABLE, backend_names, get_backend, require_backend, try_backend
+from .guards import require_operands
+from .registry import BUILT_IN, backend_names, get_backend, require_backend, try_backend
 
-T = TypeVar("T")
+_RANK = attrgetter("ndim")
+
+
+def _no_form(*operands: Any) -> None:
+    return None
+
+
+def _sizes(argument: Any) -> Hashable:
+    """Return what the checks read of a pattern or an index array. Of a coefficient they read nothing."""
+    return getattr(argument, "shape", None), getattr(argument, "nnz", None)
 
 
 class Context(BackendArrays):
-    """Runs primitives on a backend. Their arguments are trusted: an operation validates them before it calls.
+    """Runs primitives on a backend.
 
     Attributes
     ----------
-    checking
-        The same context, except that it checks each primitive's operands. It is for calls that no operation has
-        just validated: those of a derivative, whose saved operands may have been resized since, or of a graph.
-    for_tracing
-        The same context, except that it runs each primitive's `traceable` kernel, and none of the backend's.
+    form_of
+        Returns all that a bound call takes on trust about its operands, or None if they must take the backend's
+        `differentiate` and `autocast`.
+    eagerly
+        Runs work on patterns, whose results are kept and must not belong to a transform or a trace.
+    beside
+        Runs work that uses operators on the device of its arguments.
+    constant
+        Returns an array that the result does not depend on, such as a scale or a guess, without its history.
+    calls
+        What has been bound for the primitives that take no pattern.
     token
-        For a backend with `Tracing`: the array that stands for this context in a graph.
+        For a backend with `make_token`: the array that stands for this context in a graph.
     """
 
     def __init__(self, backend: AnyBackend) -> None:
         super().__init__(backend)
-        autodiff, devices = self.capabilities.autodiff, self.capabilities.devices
-        self._differentiate = autodiff.differentiate
-        self._beside = devices.beside
-        self.has_current_device = devices.beside is not None
-        self._eagerly = autodiff.eagerly or devices.beside
-        self._checks_operands = self._traces = False
-        # The token keeps its target alive, so that must be a twin that does not hold the token.
-        self.token = None if autodiff.make_token is None else autodiff.make_token(self._checking_twin())
-        self.checking = self._checking_twin()
-
-    def _checking_twin(self) -> Context:
+        found = self.capabilities
+        autodiff, devices = found.autodiff, found.devices
+        self.differentiates, self.has_current_device = found.offers("differentiate"), found.offers("beside")
+        self.eagerly = autodiff.eagerly if found.offers("eagerly") else devices.beside
+        self.beside, self.synchronize, self.constant = devices.beside, devices.synchronize, autodiff.stop_gradient
+        self._raw_form_of = self.form_of = autodiff.form_of if found.offers("form_of") else self._usual_form_of
+        hidden = [name for name in ("differentiate", "autocast") if found.offers(name)]
+        if hidden and not found.may_go_round("form_of", *hidden):
+            self.form_of = _no_form
+        self.calls: dict[Hashable, Call] = {}
+        self._traces = False
+        # The token keeps its target alive, so that must be a twin that does not lead back to the token.
         twin = copy.copy(self)
-        twin._checks_operands = True
-        twin.checking = twin
-        return twin
+        twin.calls = {}
+        self.token = autodiff.make_token(twin)
 
     @property
     def for_tracing(self) -> Context:
+        """The same context, except that it runs each primitive's `traceable` kernel, and none of the backend's."""
         twin = copy.copy(self)
         twin._traces = True
+        twin._raw_form_of = twin.form_of = _no_form
         return twin
 
     def call(self, primitive: Primitive, *args: Any) -> Array:
-        """Run a primitive, recorded for differentiation if the backend has that."""
-        if self._differentiate is not None:
-            return self._differentiate(self, primitive, *args)
-        if self._beside is not None:
-            return self._beside(primitive.run, self, *args)
-        return self.run(primitive, args)
+        """Run a primitive over its operands' leading axes, recorded for differentiation if the backend has that."""
+        return self.bound(primitive, args, True)(*args)
 
-    def run(self, primitive: Primitive, args: tuple[Any, ...]) -> Array:
-        """Run a primitive over its operands' leading axes, and record nothing."""
-        if self._checks_operands:
+    def bound(self, primitive: Primitive, args: tuple[Any, ...], is_recorded: bool) -> Call:
+        """Return the function for arguments of this form. They are checked when it is made."""
+        count = len(primitive.ranks)
+        form = (self.form_of if is_recorded else self._raw_form_of)(*args[:count])
+        if form is None:
+            if is_recorded:
+                return partial(self.capabilities.autodiff.differentiate, self, primitive)
             require_operands(self, primitive, args)
-        if not primitive.elementwise:
-            for operand, rank in zip(args, primitive.ranks, strict=False):
-                if operand.ndim != rank:
-                    return run_batch(self, primitive, args, partial(self._run_one, primitive))
-        shape = primitive.core_shape(*args)
-        # Tracing allocates nothing, and its sizes may be symbols.
-        if not self._traces and len(shape) == 2 and shape[0] * shape[1] > SMALL_RESULT:
-            require_result(self, primitive, shape, args[0])
-        return self._run_one(primitive, args)
+            return self.bind(primitive, args, False)
+        rest = [arg if type(arg) in (bool, int) else _sizes(arg) for arg in args[count:]]
+        calls = getattr(args[count], "calls", self.calls) if rest else self.calls
+        key = primitive, is_recorded, form, *rest
+        if (call := calls.get(key)) is None:
+            require_operands(self, primitive, args)
+            call = remember(calls, key, self.bind(primitive, args, is_recorded))
+        return call
 
-    def _run_one(self, primitive: Primitive, args: tuple[Any, ...]) -> Array:
-        """Use the backend's own kernel, or the generic one if it has none or declines."""
-        if self._traces:
-            if primitive.traceable is None:
-                raise UnsupportedError(f"{primitive.name} reads its operands' numbers, so it cannot be traced.")
-            return primitive.traceable(self, *args)
-        own = None if primitive.method is None else self.capabilities.kernel(primitive.method.name)
-        if own is not None and (arguments := primitive.method_arguments(args)) is not None:
-            result = own(*arguments)
-            if result is not NotImplemented:
-                return result
-            # A backend's kernel reports no overflow or NaN, so what stands in for it must not.
-            with np.errstate(all="ignore"):
-                return primitive.kernel(self, *args)
-        return primitive.kernel(self, *args)
+    def bind(self, primitive: Primitive, args: tuple[Any, ...], is_recorded: bool = True) -> Call:
+        """Make that function, for arguments that are known to be valid."""
+        call: Call
+        if not primitive.elementwise and tuple(map(_RANK, args[: len(primitive.ranks)])) != primitive.ranks:
+            call = partial(run_batch, self, primitive)
+        elif not self._traces:
+            call = bind_kernel(self, primitive, args)
+        elif primitive.traceable is not None:
+            call = partial(primitive.traceable, self)
+        else:
+            raise UnsupportedError(f"{primitive.name} reads its operands' numbers, so it cannot be traced.")
+        if self.has_current_device:
+            call = partial(self.beside, call)
+        return self.capabilities.autodiff.record(self, primitive, call, *args) if is_recorded else call
 
     def has_kernel(self, primitive: Primitive) -> bool:
-        method = primitive.method
-        return not self._traces and method is not None and self.capabilities.kernel(method.name) is not None
+        return not self._traces and primitive.method is not None and self.capabilities.offers(primitive.method.name)
 
     def reads_freely(self, array: Array) -> bool:
         """Tell whether a look at the numbers is harmless: it waits for no device, and they cannot be traced."""
-        return self._differentiate is None and str(array.device) == "cpu"
-
-    def eagerly(self, work: Callable[..., T], *args: Any) -> T:
-        """Run work on patterns, whose results are kept and must not belong to a transform or a trace."""
-        result: T = work(*args) if self._eagerly is None else self._eagerly(work, *args)
-        return result
-
-    def constant(self, array: Array) -> Array:
-        """Return an array that the result does not depend on, such as a scale or a guess, without its history."""
-        stop_gradient = self.capabilities.autodiff.stop_gradient
-        return array if stop_gradient is None else stop_gradient(array)
-
-    def beside(self, work: Callable[..., T], *args: Any) -> T:
-        """Run work that uses operators on the device of its arguments."""
-        result: T = work(*args) if self._beside is None else self._beside(work, *args)
-        return result
+        return not self.differentiates and str(array.device) == "cpu"
 
     def moved(self, array: Array, device: Device) -> Array:
         """Return a copy of an array on another device."""
@@ -141,10 +141,6 @@ class Context(BackendArrays):
             return self.adopted(self.eagerly(exact_floats, op, xp, integers, dtype), self.device_of(integers))
         except UnsupportedError:
             raise DTypeError(f"{op}: traced integers might be rounded in {dtype}. Cast them to accept that.") from None
-
-    def synchronize(self, device: Device) -> None:
-        if (wait := self.capabilities.devices.synchronize) is not None:
-            wait(device)
 
 
 # By identity, as a backend need not be hashable. A context keeps its backend alive, so ids stay unique.
@@ -172,13 +168,12 @@ def context_for(op: str, backend: AnyBackend | str | None, *arrays: object) -> C
         return context_of("numpy")
     libraries = (kind.__module__.partition(".")[0] for kind in type(array).__mro__)
     built_in = next((library for library in libraries if library in BUILT_IN), None)
-    if built_in is None or built_in in REPLACEABLE:
-        for name in backend_names():
-            plugin = None if name in BUILT_IN else try_backend(name)
-            if plugin is not None and isinstance(array, (context := context_of(plugin)).array_type):
-                return context
     if built_in is not None:
         return context_of(built_in)
+    for name in backend_names():
+        plugin = None if name in BUILT_IN else try_backend(name)
+        if plugin is not None and isinstance(array, (context := context_of(plugin)).array_type):
+            return context
     raise BackendError(f"{op}: no registered backend takes a {type_name(array)}. Pass one as backend=.")
 
 
@@ -193,7 +188,7 @@ def capabilities_of(backend: AnyBackend | str, /) -> Capabilities:
     Examples
     --------
     >>> found = capabilities_of("scipy")
-    >>> found.offers("csr_sort_coordinates"), found.autodiff.differentiate
-    (True, None)
+    >>> found.offers("csr_sort_coordinates"), found.offers("differentiate")
+    (True, False)
     """
     return context_of(backend).capabilities

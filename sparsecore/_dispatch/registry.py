@@ -21,8 +21,6 @@ BUILT_IN = {
     "cupy": "sparsecore_backends:CupyBackend",
     "jax": "sparsecore_backends:JaxBackend",
 }
-REPLACEABLE = {"jax"}
-"""Release 0.1 left these to others, so a backend of theirs for the name, or for the library's arrays, comes first."""
 _MEMBERS = [name for name in dir(SparseOps) if not name.startswith("_")]
 
 _registered: dict[str, Factory] = {}
@@ -80,8 +78,7 @@ def get_backend(name: str, /) -> AnyBackend:
     if not isinstance(name, str):
         raise BackendError(f"get_backend: expected a name; got {name!r}.")
     if name not in _loaded:
-        is_reserved = name in BUILT_IN and name not in REPLACEABLE
-        source = BUILT_IN[name] if is_reserved else _registered.get(name) or _plugins().get(name) or BUILT_IN.get(name)
+        source = BUILT_IN.get(name) or _registered.get(name) or _plugins().get(name)
         if source is None:
             raise BackendError(f"Unknown backend {name!r}. The names are {', '.join(backend_names())}.")
         _loaded.setdefault(name, _load(name, source))
@@ -109,7 +106,7 @@ def available_backends() -> list[str]:
 def register_backend(name: str, factory: Factory, /) -> None:
     """Make `factory()` available under `name`. It is called once, on first use.
 
-    Registering a name again replaces its backend. The built-in names, other than "jax", cannot be taken.
+    Registering a name again replaces its backend. The built-in names cannot be taken.
 
     Examples
     --------
@@ -122,7 +119,7 @@ def register_backend(name: str, factory: Factory, /) -> None:
     """
     if not isinstance(name, str) or not name or not callable(factory):
         raise BackendError(f"register_backend: expected a name and a class or function; got {name!r} and {factory!r}.")
-    if name in BUILT_IN and name not in REPLACEABLE:
+    if name in BUILT_IN:
         raise BackendError(f"register_backend: {name!r} is a built-in backend. Choose another name.")
     _registered[name] = factory
     _loaded.pop(name, None)

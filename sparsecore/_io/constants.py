@@ -8,7 +8,7 @@ from typing import Any
 from .._contract.errors import FormatError
 from .._csr.transfer import describe_backend
 from .._dispatch.context import Context, context_of
-from .._pattern.structure import Structure, Union, from_indices
+from .._pattern.pattern import Pattern, Union, from_indices
 from .._primitives.solves import System
 from ..linalg._factors import Factors
 
@@ -16,12 +16,12 @@ from ..linalg._factors import Factors
 _VERSION = 1
 
 
-def dump_constant(constant: Context | Structure, /) -> bytes:
+def dump_constant(constant: Context | Pattern, /) -> bytes:
     """Return a pickle of the context or the pattern that a token stands for.
 
     Examples
     --------
-    >>> load_constant(dump_constant(sc.eye(2, 3)._structure)).shape
+    >>> load_constant(dump_constant(sc.eye(2, 3)._pattern)).shape
     (2, 3)
     """
     if isinstance(constant, Context):
@@ -38,22 +38,22 @@ def dump_constant(constant: Context | Structure, /) -> bytes:
     return pickle.dumps(state)
 
 
-def load_constant(data: bytes, /) -> Context | Structure:
+def load_constant(data: bytes, /) -> Context | Pattern:
     """Undo `dump_constant`. As with any pickle, the bytes must come from someone you trust.
 
     Examples
     --------
-    >>> load_constant(dump_constant(sc.eye(2)._structure)).nnz
+    >>> load_constant(dump_constant(sc.eye(2)._pattern)).nnz
     2
     """
     state = pickle.loads(data)
     if state["version"] != _VERSION:
         raise FormatError(f"This graph holds a pattern in format {state['version']}. Upgrade sparsecore to run it.")
     context = context_of(state["backend"])
-    return context.eagerly(_restored, context, state) if "patterns" in state else context.checking
+    return context.eagerly(_restored, context, state) if "patterns" in state else context
 
 
-def _restored(context: Context, state: dict[str, Any]) -> Structure:
+def _restored(context: Context, state: dict[str, Any]) -> Pattern:
     backend = context.backend
     placed = [[backend.from_host(array, state["device"]) for array in arrays] for arrays in state["patterns"]]
     first, *second = (from_indices(context, indptr, indices, state["shape"]) for indptr, indices in placed)

@@ -9,21 +9,21 @@ import numpy as np
 
 from .._contract.aliases import Array
 from .._contract.data import read_only
+from .pattern import Pattern
 from .plans import index_arrays
-from .structure import Structure
 
 _SAMPLES = 64
 
 
-def _indptr_copy(a: Structure) -> Array:
+def _indptr_copy(a: Pattern) -> Array:
     return a.context.copy(a.cached(index_arrays)[0])
 
 
-def _indices_copy(a: Structure) -> Array:
+def _indices_copy(a: Pattern) -> Array:
     return a.context.copy(a.cached(index_arrays)[1])
 
 
-def for_user(a: Structure, which: int) -> Array:
+def for_user(a: Pattern, which: int) -> Array:
     """Return `indptr` (0) or `indices` (1).
 
     A loop over the rows asks again for each one. Where users cannot write a copy, or a write is their own, one is
@@ -33,8 +33,8 @@ def for_user(a: Structure, which: int) -> Array:
     if a.context.takes_numpy:
         return a.context.adopted(own, a.device)
     kept = _indices_copy if which else _indptr_copy
-    if (lazy_copy := a.context.capabilities.interop.lazy_copy) is not None:
-        return lazy_copy(a.cached(kept))
+    if a.context.capabilities.offers("lazy_copy"):
+        return a.context.capabilities.interop.lazy_copy(a.cached(kept))
     if not isinstance(own, np.ndarray) or own.flags.writeable:
         return a.context.copy(own)
     step = 1 + len(own) // _SAMPLES
@@ -44,7 +44,7 @@ def for_user(a: Structure, which: int) -> Array:
     return read_only(a.cached(kept))
 
 
-def fresh_index_arrays(a: Structure) -> tuple[Array, Array]:
+def fresh_index_arrays(a: Pattern) -> tuple[Array, Array]:
     """Return `indptr` and `indices` as arrays that nobody else has."""
     indptr, indices = a.cached(index_arrays)
     return a.context.copy(indptr), a.context.copy(indices)

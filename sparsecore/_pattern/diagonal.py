@@ -6,14 +6,14 @@ from .._contract.aliases import Device, Shape
 from .._contract.dtypes import index_dtype
 from .._dispatch.context import Context
 from .index_ops import IndexOps
-from .structure import Structure, from_indices
+from .pattern import Pattern, from_indices
 
 
 def diagonal_length(shape: Shape, k: int) -> int:
     return max(0, min(shape[0] + min(k, 0), shape[1] - max(k, 0)))
 
 
-def one_diagonal(op: str, context: Context, device: Device, shape: Shape, k: int) -> Structure:
+def one_diagonal(op: str, context: Context, device: Device, shape: Shape, k: int) -> Pattern:
     xp, length = context.xp, diagonal_length(shape, k)
     IndexOps(xp).require_countable(op, max(shape))
     context.require_memory(op, f"a diagonal of {length} entries, in {shape[0]} rows,", 24 * shape[0], device)

@@ -121,6 +121,21 @@ class IndexOps:
         keys = self.xp.sort(keys, stable=False)
         return keys[self.run_starts(keys)]
 
+    def compacted(self, *columns: Array) -> tuple[Array, list[Array]]:
+        """Return the columns that some patterns use, and each one's indices into those."""
+        used = self.distinct(self.xp.concat(columns))
+        return used, [self.xp.searchsorted(used, self.xp.astype(part, used.dtype, copy=False)) for part in columns]
+
+    @staticmethod
+    def is_wide(columns: int, rows: int, nnz: int) -> bool:
+        """Tell whether the empty columns are so many that a buffer as long as a row would set the cost."""
+        return columns > 4 * (rows + nnz)
+
+    def is_last_of_its_cell(self, cells: Array, count: int, scatter_reduce: Callable[..., Array]) -> Array:
+        """Mark the entries that no later duplicate shadows, given which of `count` cells each one falls in."""
+        entries = self.count_up(cells.shape[0], cells)
+        return self.xp.take(scatter_reduce(entries, cells, count, "max"), cells) == entries
+
     def is_canonical(self, rows: Array, columns: Array) -> bool:
         """Tell whether entries that are grouped by row have strictly increasing columns in each."""
         if rows.shape[0] < 2:

@@ -3,38 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from .._contract.aliases import Array, Namespace
-from .._validate.arrays import is_array
-from .structure import Structure
-
-
-def _held_by_backend(structure: Structure) -> list[Array]:
-    held = structure.context.capabilities.kernels.csr_held_arrays
-    return [] if held is None else list(held(structure.handle))
-
-
-def _arrays_in(item: Any) -> Iterator[Array]:
-    if isinstance(item, Structure):
-        yield from _held_by_backend(item)
-        borrowed = {id(array) for array in item.borrowed}
-        yield from (array for array in _arrays_in(tuple(item.cache.values())) if id(array) not in borrowed)
-    elif isinstance(item, tuple):
-        for part in item:
-            yield from _arrays_in(part)
-    elif is_array(item):
-        yield item
-
-
-def _owner(array: Array) -> Any:
-    """Return what owns a NumPy view's memory, so that views of one array count once."""
-    while isinstance(array, np.ndarray) and array.base is not None:
-        array = getattr(array.base, "obj", array.base)
-    return array
+from .pattern import Pattern
 
 
 def _size(xp: Namespace, array: Array) -> int:
@@ -44,17 +17,26 @@ def _size(xp: Namespace, array: Array) -> int:
     return math.prod(array.shape) * item_size
 
 
-def plan_bytes(structure: Structure) -> int:
-    held = _held_by_backend(structure)
-    owners = {id(owner): owner for owner in map(_owner, [*held, *_arrays_in(structure)])}
-    # The pattern's own index arrays come first, and are no plan.
-    for array in held[:2]:
-        owners.pop(id(_owner(array)), None)
-    return sum(_size(structure.context.xp, owner) for owner in owners.values())
+def _blocks(a: Pattern, arrays: list[Array]) -> dict[int, int]:
+    """Return the size of each array's memory, by its address, so that views of one array count once."""
+    context = a.context
+    if context.is_host(a.device):
+        arrays[:] = [array if isinstance(array, np.ndarray) else context.backend.to_host(array) for array in arrays]
+    return {
+        array.ctypes.data if isinstance(array, np.ndarray) else id(array): _size(context.xp, array) for array in arrays
+    }
 
 
-def release(structure: Structure) -> None:
-    structure.cache.clear()
-    structure.borrowed.clear()
-    if (forget := structure.context.capabilities.kernels.csr_release_plans) is not None:
-        forget(structure.handle)
+def plan_bytes(a: Pattern) -> int:
+    # The lists keep the arrays alive, and so their addresses apart.
+    every, own = list(a.held_arrays()), list(a.own_arrays())[:2]
+    sizes, no_plans = _blocks(a, every), _blocks(a, own)
+    return sum(size for address, size in sizes.items() if address not in no_plans)
+
+
+def release(a: Pattern) -> None:
+    # A backend that owns the cache decides for itself, as a captured graph may still read it.
+    if a.owner is None:
+        a.cache.clear()
+    a.calls.clear()
+    a.context.capabilities.kernel("csr_release_plans")(a.handle)

@@ -1,4 +1,4 @@
-"""What is derived from one pattern, through `Structure.cached`. What the backend keeps is borrowed, not copied.
+"""What is derived from one pattern, through `Pattern.cached`.
 
 Kernels read these arrays unchecked, so users never get them.
 """
@@ -12,57 +12,38 @@ from typing import Any
 import numpy as np
 
 from .._contract.aliases import Array
-from .structure import Structure, from_indices
+from .pattern import Pattern, from_indices
+from .pattern import entry_rows as entry_rows
+from .pattern import index_arrays as index_arrays
 
 
-def index_arrays(a: Structure) -> tuple[Array, Array]:
-    if (lend := a.context.capabilities.trusted("csr_indices")) is None:
-        return a.context.backend.csr_indices(a.handle)
-    arrays: tuple[Array, Array] = lend(a.handle)
-    a.borrowed += arrays
-    return arrays
+def is_canonical(a: Pattern) -> bool:
+    return a.is_canonical()
 
 
-def entry_rows(a: Structure) -> Array:
-    if (lend := a.context.capabilities.kernels.csr_entry_rows) is None:
-        return a.index.entry_rows(a.cached(index_arrays)[0])
-    rows = lend(a.handle)
-    a.borrowed.append(rows)
-    return rows
-
-
-def is_canonical(a: Structure) -> bool:
-    ask = a.context.capabilities.kernels.csr_is_canonical
-    return a.index.is_canonical(*coordinates(a)) if ask is None else ask(a.handle)
-
-
-def _new_transpose(a: Structure) -> tuple[Structure, Array]:
-    if (lend := a.context.capabilities.trusted("csr_transpose_with_permutation")) is None:
-        handle, permutation = a.context.backend.csr_transpose_with_permutation(a.handle)
-    else:
-        handle, permutation = lend(a.handle)
-        a.borrowed.append(permutation)
+def _new_transpose(a: Pattern) -> tuple[Pattern, Array]:
+    handle, permutation = a.context.capabilities.bound("csr_transpose_with_permutation", a.handle)(a.handle)
     result = a.sibling(handle)
     result.source = weakref.ref(a)
     return result, permutation
 
 
-def places_in_transpose(a: Structure) -> Array:
+def places_in_transpose(a: Pattern) -> Array:
     """Return where each entry goes in the transpose."""
     return inverse(a, transposed(on_used_columns(a))[1])
 
 
-def _used_columns_only(a: Structure) -> Structure:
+def _used_columns_only(a: Pattern) -> Pattern:
     indptr, indices = a.cached(index_arrays)
-    used = a.index.distinct(indices)
-    return from_indices(a.context, indptr, a.context.xp.searchsorted(used, indices), (a.shape[0], used.shape[0]))
+    used, (places,) = a.index.compacted(indices)
+    return from_indices(a.context, indptr, places, (a.shape[0], used.shape[0]))
 
 
-def row_counts(a: Structure) -> Array:
+def row_counts(a: Pattern) -> Array:
     return a.index.lengths(a.cached(index_arrays)[0])
 
 
-def column_counts(a: Structure) -> Array:
+def column_counts(a: Pattern) -> Array:
     xp, columns = a.context.xp, a.cached(index_arrays)[1]
     ones = xp.broadcast_to(xp.ones(1, dtype=xp.int64, device=a.device), (a.nnz,))
     return a.context.backend.scatter_reduce(ones, columns, a.shape[1], "sum")
@@ -71,16 +52,16 @@ def column_counts(a: Structure) -> Array:
 # These read the plans above, and are not cached themselves.
 
 
-def coordinates(a: Structure) -> tuple[Array, Array]:
+def coordinates(a: Pattern) -> tuple[Array, Array]:
     return a.cached(entry_rows), a.cached(index_arrays)[1]
 
 
-def transposed(a: Structure) -> tuple[Structure, Array]:
+def transposed(a: Pattern) -> tuple[Pattern, Array]:
     """Return the transpose, and the entry that each of its entries is."""
     return a.context.eagerly(_transposed, a)
 
 
-def _transposed(a: Structure) -> tuple[Structure, Array]:
+def _transposed(a: Pattern) -> tuple[Pattern, Array]:
     source = None if a.source is None else a.source()
     # A transpose has sorted rows, so transposing it twice gives it back. That ends the chain of cached patterns.
     if source is not None and source.source is not None:
@@ -88,23 +69,23 @@ def _transposed(a: Structure) -> tuple[Structure, Array]:
     return a.cached(_new_transpose)
 
 
-def on_used_columns(a: Structure) -> Structure:
+def on_used_columns(a: Pattern) -> Pattern:
     """Return the same entries without the empty columns, if those are so many that they would set the cost."""
-    return a.cached(_used_columns_only) if a.shape[1] > 4 * (a.shape[0] + a.nnz) else a
+    return a.cached(_used_columns_only) if a.index.is_wide(a.shape[1], a.shape[0], a.nnz) else a
 
 
-def lines_of(a: Structure, axis: int) -> Array:
+def lines_of(a: Pattern, axis: int) -> Array:
     """Return each entry's position on `axis`: its row for 0, its column for 1."""
     return a.cached(index_arrays)[1] if axis else a.cached(entry_rows)
 
 
-def inverse(a: Structure, permutation: Array) -> Array:
+def inverse(a: Pattern, permutation: Array) -> Array:
     """Invert a permutation of the entries."""
     entries = a.index.count_up(a.nnz, permutation)
     return a.context.backend.scatter_reduce(entries, permutation, a.nnz, "sum")
 
 
-def digest(a: Structure) -> bytes:
+def digest(a: Pattern) -> bytes:
     """Return a hash of the index arrays, which is the same in every process."""
     found = hashlib.sha256()
     for array in a.cached(index_arrays):
@@ -112,7 +93,7 @@ def digest(a: Structure) -> bytes:
     return found.digest()
 
 
-def has_pattern_of(a: Structure, handle: Any) -> bool:
+def has_pattern_of(a: Pattern, handle: Any) -> bool:
     """Compare with a handle by identity, and then by content."""
     if handle is a.handle:
         return True

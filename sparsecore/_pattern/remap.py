@@ -7,14 +7,14 @@ from typing import NamedTuple
 from .._contract.aliases import Array, Shape
 from .._dispatch.context import Context
 from .index_ops import IndexOps
+from .pattern import Pattern, around, from_indices
 from .plans import coordinates, index_arrays, inverse
-from .structure import Structure, from_indices
 
 
 class Remap(NamedTuple):
-    """Of `given` old values, those at `sources` are summed into `slots` of `structure`. None skips a step."""
+    """Of `given` old values, those at `sources` are summed into `slots` of `pattern`. None skips a step."""
 
-    structure: Structure
+    pattern: Pattern
     given: int
     sources: Array | None = None
     slots: Array | None = None
@@ -22,13 +22,13 @@ class Remap(NamedTuple):
 
 def merged(context: Context, rows: Array, columns: Array, shape: Shape) -> Remap:
     """Sort validated coordinates and merge their duplicates."""
-    if (sort := context.capabilities.kernels.csr_sort_coordinates) is not None:
-        handle, order, slots = sort(rows, columns, shape)
-        structure = Structure(context, handle, rows.device)
+    if (found := context.capabilities.kernel("csr_sort_coordinates")(rows, columns, shape)) is not NotImplemented:
+        handle, order, slots = found
+        pattern = around(context, handle, rows.device)
     else:
         indptr, indices, order, slots = IndexOps(context.xp).sort_coordinates(rows, columns, shape)
-        structure = from_indices(context, indptr, indices, shape)
-    return Remap(structure, rows.shape[0], order, slots)
+        pattern = from_indices(context, indptr, indices, shape)
+    return Remap(pattern, rows.shape[0], order, slots)
 
 
 def grouped(context: Context, rows: Array, columns: Array, shape: Shape) -> Remap:
@@ -39,7 +39,7 @@ def grouped(context: Context, rows: Array, columns: Array, shape: Shape) -> Rema
     return Remap(from_indices(context, indptr, xp.take(columns, order), shape), rows.shape[0], order)
 
 
-def kept(a: Structure, keep: Array, columns: Array | None = None, width: int | None = None) -> Remap:
+def kept(a: Pattern, keep: Array, columns: Array | None = None, width: int | None = None) -> Remap:
     """Keep the entries that are marked. They may be given other `columns`, of a matrix of another `width`."""
     xp = a.context.xp
     indptr, indices = a.cached(index_arrays)
@@ -50,14 +50,13 @@ def kept(a: Structure, keep: Array, columns: Array | None = None, width: int | N
     return Remap(from_indices(a.context, indptr, columns, shape), a.nnz, sources)
 
 
-def coalesced(a: Structure) -> Remap:
+def coalesced(a: Pattern) -> Remap:
     """The plan that sorts each row and merges its duplicates."""
-    if (lend := a.context.capabilities.kernels.csr_merged) is None:
+    # A sort that has been put in front of the kernels is the one to use.
+    if not a.context.capabilities.may_go_round("bind", "csr_sort_coordinates") or (found := a.merged()) is None:
         return merged(a.context, *coordinates(a), a.shape)
-    handle, slots = lend(a.handle)
-    result = a.sibling(handle)
+    result, slots = a.sibling(found[0]), found[1]
     if result.nnz == a.nnz:
         # Values that only move must not be added to zero, which would lose the sign of -0.0.
         return Remap(result, a.nnz, sources=inverse(a, slots))
-    a.borrowed.append(slots)
     return Remap(result, a.nnz, slots=slots)

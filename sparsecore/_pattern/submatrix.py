@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from .._contract.aliases import Array
+from .pattern import Pattern
 from .plans import index_arrays
-from .structure import Structure
 
 # Columns are looked up in a few pieces, so that the temporaries stay smaller than the matrix.
 _PIECES = 16
@@ -28,7 +28,7 @@ class Entries(NamedTuple):
     sources: Array
 
 
-def _expand(a: Structure, starts: Array, lengths: Array) -> tuple[Array, Array]:
+def _expand(a: Pattern, starts: Array, lengths: Array) -> tuple[Array, Array]:
     count = a.index.total(lengths)
     a.context.require_memory("A[...]", f"a selection of {count} entries", 32 * count, a.device)
     return a.index.expand_ranges(starts, lengths)
@@ -39,14 +39,14 @@ def _step(positions: range) -> int:
     return positions.step if len(positions) > 1 else 1
 
 
-def as_array(a: Structure, positions: range | Array) -> Array:
+def as_array(a: Pattern, positions: range | Array) -> Array:
     if not isinstance(positions, range):
         return positions
     xp, start = a.context.xp, positions.start if positions else 0
     return xp.arange(len(positions), dtype=xp.int64, device=a.device) * _step(positions) + start
 
 
-def in_rows(a: Structure, rows: Array) -> Entries:
+def in_rows(a: Pattern, rows: Array) -> Entries:
     xp = a.context.xp
     indptr, indices = a.cached(index_arrays)
     starts = xp.take(indptr, rows)
@@ -55,7 +55,7 @@ def in_rows(a: Structure, rows: Array) -> Entries:
     return Entries(a.index.offsets(lengths), xp.take(indices, sources), sources)
 
 
-def _in_slice(a: Structure, columns: range) -> Locate:
+def _in_slice(a: Pattern, columns: range) -> Locate:
     def locate(stored: Array) -> tuple[Array, Array]:
         distance = stored - (columns.start if columns else 0)
         places = distance // _step(columns)
@@ -65,7 +65,7 @@ def _in_slice(a: Structure, columns: range) -> Locate:
     return locate
 
 
-def _in_list(a: Structure, order: Array, ranked: Array) -> Locate:
+def _in_list(a: Pattern, order: Array, ranked: Array) -> Locate:
     """An entry appears once for each time that its column is asked for."""
     xp = a.context.xp
 
@@ -77,7 +77,7 @@ def _in_list(a: Structure, order: Array, ranked: Array) -> Locate:
     return locate
 
 
-def in_columns(a: Structure, indptr: Array, indices: Array, columns: range | Array) -> Entries:
+def in_columns(a: Pattern, indptr: Array, indices: Array, columns: range | Array) -> Entries:
     """Select among the entries that `indptr` and `indices` describe: those of `a`, or of some of its rows."""
     xp, count = a.context.xp, indices.shape[0]
     step = max(_SHORTEST_PIECE, count // _PIECES)
@@ -99,7 +99,7 @@ def in_columns(a: Structure, indptr: Array, indices: Array, columns: range | Arr
     return Entries(xp.searchsorted(joined, a.index.wide(indptr)), xp.concat(places), joined)
 
 
-def in_cells(a: Structure, rows: Array, columns: Array) -> tuple[Array, Array]:
+def in_cells(a: Pattern, rows: Array, columns: Array) -> tuple[Array, Array]:
     """Return the entries that lie in the cells, and which cell each is in."""
     xp = a.context.xp
     used_rows, used_columns = a.index.distinct(rows), a.index.distinct(columns)

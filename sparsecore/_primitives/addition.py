@@ -9,12 +9,11 @@ from functools import partial
 from typing import Any
 
 from .._contract.aliases import Array
-from .._contract.primitive import Derivative, Method, Rounding
+from .._contract.primitive import Derivative, Method, Primitive, Rounding
 from .._contract.protocol import CsrAddition
 from .._dispatch.context import Context
-from .._pattern.structure import Union
+from .._pattern.pattern import Union
 from . import traceable
-from .define import define
 
 
 def _adjoint(side: int, context: Context, grad: Array, *args: Any) -> Array:
@@ -40,12 +39,12 @@ def _terms(longest_line: Any, plan: CsrAddition[Any, Any], *rest: Any) -> int:
     return int(longest_line(plan.left) + longest_line(plan.right))
 
 
-add = define(
+add = Primitive(
     "add",
     ranks=(1, 1),
     operand_shapes=_operand_shapes,
     core_shape=lambda left_values, right_values, union, *rest: (union.nnz,),
     traceable=traceable.add,
-    method=Method("csr_add", 5, _arguments, batched=True, rounding=Rounding(_terms)),
+    method=Method("csr_add", _arguments, batched=True, rounding=Rounding(_terms)),
     derivative=Derivative("linear", (partial(_adjoint, 0), partial(_adjoint, 1))),
 )

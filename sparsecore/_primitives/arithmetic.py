@@ -12,11 +12,10 @@ from collections.abc import Callable
 from .._contract.aliases import Array
 from .._contract.primitive import Derivative, Primitive
 from .casts import conjugate
-from .define import define
 
 
 def _entrywise(name: str, function: Callable[[Array, Array], Array], derivative: Derivative) -> Primitive:
-    return define(
+    return Primitive(
         name,
         ranks=(1, 1),
         operand_shapes=None,

@@ -3,36 +3,35 @@
 from __future__ import annotations
 
 from .._contract.aliases import Array
-from .._contract.primitive import Method, Primitive
+from .._contract.primitive import Method, Primitive, adjoint_is
 from .._dispatch.context import Context
-from .._pattern.structure import Structure
+from .._pattern.pattern import Pattern
 from .._pattern.submatrix import in_cells
-from .define import adjoint_is, define
 from .movement import segment_sum, take_entries
 
 
-def _cells(context: Context, values: Array, a: Structure, rows: Array, columns: Array) -> Array:
+def _cells(context: Context, values: Array, a: Pattern, rows: Array, columns: Array) -> Array:
     entries, slots = context.eagerly(in_cells, a, rows, columns)
     return segment_sum.run(context, take_entries.run(context, values, entries, a.nnz), slots, rows.shape[0])
 
 
-cells: Primitive = define(
+cells: Primitive = Primitive(
     "cells",
     ranks=(1,),
     operand_shapes=lambda values, a, rows, columns: ((a.nnz,),),
     core_shape=lambda values, a, rows, columns: (rows.shape[0],),
     kernel=_cells,
-    method=Method("csr_cells", 4),
+    method=Method("csr_cells"),
     derivative=adjoint_is(lambda: cells_backward),
 )
 
 
-def _cells_backward(context: Context, grad: Array, a: Structure, rows: Array, columns: Array) -> Array:
+def _cells_backward(context: Context, grad: Array, a: Pattern, rows: Array, columns: Array) -> Array:
     entries, slots = context.eagerly(in_cells, a, rows, columns)
     return segment_sum.run(context, take_entries.run(context, grad, slots, rows.shape[0]), entries, a.nnz)
 
 
-cells_backward: Primitive = define(
+cells_backward: Primitive = Primitive(
     "cells_backward",
     ranks=(1,),
     operand_shapes=lambda grad, a, rows, columns: ((rows.shape[0],),),

@@ -42,7 +42,7 @@ def adjoint(context: Any, primitive: Primitive, position: int, grad: Array, args
         return _implicit_adjoints(context, derivative, wanted, grad, args, output)[position]
     if derivative.kind == "of result":
         args = (output, *args[1:])
-    gradient = derivative.adjoints[position](context.checking, grad, *args)
+    gradient = derivative.adjoints[position](context, grad, *args)
     return _summed_to(context, gradient, shape)
 
 
@@ -54,7 +54,7 @@ def adjoints(
     if derivative.kind == "implicit":
         return _implicit_adjoints(context, derivative, wanted, grad, args, output)
     if derivative.nearby is not None:
-        primitive, args = derivative.nearby(context.checking, *args)
+        primitive, args = derivative.nearby(context, *args)
     return [adjoint(context, primitive, at, grad, args, output) if want else None for at, want in enumerate(wanted)]
 
 
@@ -62,8 +62,8 @@ def _implicit_adjoints(
     context: Any, derivative: Derivative, wanted: Sequence[bool], grad: Array, args: Sequence[Any], output: Any
 ) -> list[Array | None]:
     first, operands, rest = args[0], args[: len(wanted)], args[len(wanted) :]
-    of_second = derivative.adjoints[1](context.checking, grad, first, output, *rest)
-    of_first = derivative.adjoints[0](context.checking, of_second, first, output, *rest) if wanted[0] else None
+    of_second = derivative.adjoints[1](context, grad, first, output, *rest)
+    of_first = derivative.adjoints[0](context, of_second, first, output, *rest) if wanted[0] else None
     gradients = [of_first, of_second, *[context.xp.zeros_like(of_second) if want else None for want in wanted[2:]]]
     return [
         _summed_to(context, gradient, tuple(operand.shape)) if want else None
@@ -73,10 +73,10 @@ def _implicit_adjoints(
 
 def _summed_to(context: Any, gradient: Array, shape: tuple[int, ...]) -> Array:
     """Sum over the axes along which an operand of this shape was broadcast."""
+    if gradient.shape == shape:
+        return gradient
     extra = gradient.ndim - len(shape)
     axes = tuple(axis for axis in range(gradient.ndim) if axis < extra or gradient.shape[axis] != shape[axis - extra])
-    if not axes:
-        return gradient
     return context.xp.reshape(context.xp.sum(gradient, axis=axes, dtype=gradient.dtype), shape)
 
 
@@ -84,7 +84,7 @@ def tangent(
     context: Any, primitive: Primitive, tangents: Sequence[Array | None], args: Sequence[Any], output: Array
 ) -> Array:
     """Return the result's tangent, given those of the operands. None is a zero tangent; some must not be."""
-    derivative, context = _derivative(primitive), context.checking
+    derivative = _derivative(primitive)
     if derivative.kind == "linear":
         filled = [context.xp.zeros_like(args[at]) if given is None else given for at, given in enumerate(tangents)]
         return context.call(primitive, *filled, *args[len(tangents) :])

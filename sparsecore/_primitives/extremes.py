@@ -17,10 +17,9 @@ import numpy as np
 from .._contract.aliases import Array
 from .._contract.primitive import Derivative, Method, Primitive, Rounding
 from .._dispatch.context import Context
+from .._pattern.pattern import Pattern
 from .._pattern.plans import coordinates, index_arrays, row_counts
-from .._pattern.structure import Structure
 from .casts import widened
-from .define import define
 from .movement import segment_sum
 
 _CHUNK_ELEMENTS = 1 << 18
@@ -29,19 +28,19 @@ _CHUNK_ELEMENTS = 1 << 18
 # The winners
 
 
-def _operand_shapes(values: Array, rhs: Array, a: Structure, largest: bool) -> tuple[tuple[int, ...], ...]:
+def _operand_shapes(values: Array, rhs: Array, a: Pattern, largest: bool) -> tuple[tuple[int, ...], ...]:
     return (a.nnz,), (a.shape[1], rhs.shape[-1])
 
 
-def _result_shape(values: Array, rhs: Array, a: Structure, largest: bool) -> tuple[int, ...]:
+def _result_shape(values: Array, rhs: Array, a: Pattern, largest: bool) -> tuple[int, ...]:
     return a.shape[0], rhs.shape[-1]
 
 
-def _arguments(values: Array, rhs: Array, a: Structure, largest: bool) -> tuple[Any, ...]:
+def _arguments(values: Array, rhs: Array, a: Pattern, largest: bool) -> tuple[Any, ...]:
     return a.handle, values, rhs, "max" if largest else "min"
 
 
-def _extreme_entries(context: Context, values: Array, rhs: Array, a: Structure, largest: bool) -> Array:
+def _extreme_entries(context: Context, values: Array, rhs: Array, a: Pattern, largest: bool) -> Array:
     """Return the first entry whose product is the extreme, or is NaN; -1 in an empty row."""
     xp, width = context.xp, rhs.shape[1]
     rows, columns = coordinates(a)
@@ -79,7 +78,7 @@ def _own_size(expected: Array, *args: Any) -> Array:
     return expected
 
 
-extreme_entries = define(
+extreme_entries = Primitive(
     "extreme_entries",
     ranks=(1, 2),
     operand_shapes=_operand_shapes,
@@ -87,10 +86,9 @@ extreme_entries = define(
     columnwise=True,
     kernel=_extreme_entries,
     method=Method(
-        "csr_extreme_entries", 4, _arguments, rounding=Rounding(magnitude=_own_size, measure=_rows_and_products)
+        "csr_extreme_entries", _arguments, rounding=Rounding(magnitude=_own_size, measure=_rows_and_products)
     ),
     integer=True,
-    derivative=None,
 )
 
 
@@ -108,20 +106,20 @@ class _Winners(NamedTuple):
     """Which of them have a winner, unless all do. The others stand at entry 0."""
 
 
-_Locate: TypeAlias = Callable[[Context, Array, Structure], _Winners]
+_Locate: TypeAlias = Callable[[Context, Array, Pattern], _Winners]
 
 
-def _columns_of(context: Context, entries: Array, a: Structure) -> Array:
+def _columns_of(context: Context, entries: Array, a: Pattern) -> Array:
     return a.index.wide(context.xp.take(a.cached(index_arrays)[1], entries))
 
 
-def _where_won(context: Context, won: Array, a: Structure) -> _Winners:
+def _where_won(context: Context, won: Array, a: Pattern) -> _Winners:
     i, k = context.xp.nonzero(won >= 0)
     entries = won[i, k]
     return _Winners(i, k, entries, _columns_of(context, entries, a))
 
 
-def _everywhere(context: Context, won: Array, a: Structure) -> _Winners:
+def _everywhere(context: Context, won: Array, a: Pattern) -> _Winners:
     """A compiler must know how many elements there are, so this lists those without a winner too."""
     xp, width = context.xp, won.shape[1] or 1
     entries = xp.reshape(won if a.nnz else won[:0, ...], (-1,))
@@ -139,31 +137,31 @@ def _summed(context: Context, factors: tuple[Array, Array], found: Array | None,
     return xp.reshape(xp.astype(sums, factors[0].dtype, copy=False), shape)
 
 
-def _pick(locate: _Locate, context: Context, values: Array, rhs: Array, won: Array, a: Structure) -> Array:
+def _pick(locate: _Locate, context: Context, values: Array, rhs: Array, won: Array, a: Pattern) -> Array:
     i, k, entries, j, found = locate(context, won, a)
     return _summed(context, (context.xp.take(values, entries), rhs[j, k]), found, i * won.shape[1] + k, *won.shape)
 
 
-def _pick_values(locate: _Locate, context: Context, grad: Array, rhs: Array, won: Array, a: Structure) -> Array:
+def _pick_values(locate: _Locate, context: Context, grad: Array, rhs: Array, won: Array, a: Pattern) -> Array:
     i, k, entries, j, found = locate(context, won, a)
     return _summed(context, (grad[i, k], rhs[j, k]), found, entries, a.nnz)
 
 
-def _pick_rhs(locate: _Locate, context: Context, values: Array, grad: Array, won: Array, a: Structure) -> Array:
+def _pick_rhs(locate: _Locate, context: Context, values: Array, grad: Array, won: Array, a: Pattern) -> Array:
     i, k, entries, j, found = locate(context, won, a)
     width = won.shape[1]
     return _summed(context, (context.xp.take(values, entries), grad[i, k]), found, j * width + k, a.shape[1], width)
 
 
-def _like_result(won: Array, a: Structure) -> tuple[int, int]:
+def _like_result(won: Array, a: Pattern) -> tuple[int, int]:
     return a.shape[0], won.shape[-1]
 
 
-def _like_rhs(won: Array, a: Structure) -> tuple[int, int]:
+def _like_rhs(won: Array, a: Pattern) -> tuple[int, int]:
     return a.shape[1], won.shape[-1]
 
 
-pick: Primitive = define(
+pick: Primitive = Primitive(
     "pick",
     ranks=(1, 2, 2),
     operand_shapes=lambda values, rhs, won, a: ((a.nnz,), _like_rhs(won, a), _like_result(won, a)),
@@ -180,7 +178,7 @@ pick: Primitive = define(
     ),
 )
 
-pick_values: Primitive = define(
+pick_values: Primitive = Primitive(
     "pick_values",
     ranks=(2, 2, 2),
     operand_shapes=lambda grad, rhs, won, a: (_like_result(won, a), _like_rhs(won, a), _like_result(won, a)),
@@ -188,7 +186,7 @@ pick_values: Primitive = define(
     integer_operands=(2,),
     kernel=partial(_pick_values, _where_won),
     traceable=partial(_pick_values, _everywhere),
-    method=Method("csr_pick_values", 4, rounding=Rounding(lambda longest_line, handle, grad, *rest: grad.shape[1])),
+    method=Method("csr_pick_values", rounding=Rounding(lambda longest_line, handle, grad, *rest: grad.shape[1])),
     derivative=Derivative(
         "bilinear",
         (
@@ -198,7 +196,7 @@ pick_values: Primitive = define(
     ),
 )
 
-pick_rhs: Primitive = define(
+pick_rhs: Primitive = Primitive(
     "pick_rhs",
     ranks=(1, 2, 2),
     operand_shapes=lambda values, grad, won, a: ((a.nnz,), _like_result(won, a), _like_result(won, a)),
@@ -206,7 +204,7 @@ pick_rhs: Primitive = define(
     integer_operands=(2,),
     kernel=partial(_pick_rhs, _where_won),
     traceable=partial(_pick_rhs, _everywhere),
-    method=Method("csr_pick_rhs", 4),
+    method=Method("csr_pick_rhs"),
     derivative=Derivative(
         "bilinear",
         (
@@ -220,12 +218,12 @@ pick_rhs: Primitive = define(
 # The aggregation: extreme_matmul(values, rhs, a, largest)
 
 
-def _extreme_matmul(context: Context, values: Array, rhs: Array, a: Structure, largest: bool) -> Array:
+def _extreme_matmul(context: Context, values: Array, rhs: Array, a: Pattern, largest: bool) -> Array:
     return pick.run(context, values, rhs, extreme_entries.run(context, values, rhs, a, largest), a)
 
 
 def _as_pick(
-    context: Context, values: Array, rhs: Array, a: Structure, largest: bool
+    context: Context, values: Array, rhs: Array, a: Pattern, largest: bool
 ) -> tuple[Primitive, tuple[Any, ...]]:
     return pick, (values, rhs, context.call(extreme_entries, values, rhs, a, largest), a)
 
@@ -236,7 +234,7 @@ def _at_winners(primitive: Primitive, replaced: int) -> Callable[..., Array]:
     Finding the winners only now keeps the forward pass fast.
     """
 
-    def rule(context: Context, given: Array, values: Array, rhs: Array, a: Structure, largest: bool) -> Array:
+    def rule(context: Context, given: Array, values: Array, rhs: Array, a: Pattern, largest: bool) -> Array:
         won = context.call(extreme_entries, values, rhs, a, largest)
         operands = (values, given) if replaced else (given, rhs)
         return context.call(primitive, *operands, won, a)
@@ -244,14 +242,14 @@ def _at_winners(primitive: Primitive, replaced: int) -> Callable[..., Array]:
     return rule
 
 
-extreme_matmul = define(
+extreme_matmul = Primitive(
     "extreme_matmul",
     ranks=(1, 2),
     operand_shapes=_operand_shapes,
     core_shape=_result_shape,
     columnwise=True,
     kernel=_extreme_matmul,
-    method=Method("csr_extreme_matmul", 4, _arguments, batched=True, rounding=Rounding(magnitude=_own_size)),
+    method=Method("csr_extreme_matmul", _arguments, batched=True, rounding=Rounding(magnitude=_own_size)),
     derivative=Derivative(
         "general",
         adjoints=(_at_winners(pick_values, replaced=0), _at_winners(pick_rhs, replaced=1)),

@@ -5,21 +5,20 @@ from __future__ import annotations
 from typing import Any
 
 from .._contract.aliases import Array
-from .._contract.primitive import Derivative, Method, Primitive, Rounding
+from .._contract.primitive import Derivative, Method, Primitive, Rounding, adjoint_is
 from .._dispatch.context import Context
+from .._pattern.pattern import Pattern
 from .._pattern.plans import column_counts, lines_of, on_used_columns, row_counts
-from .._pattern.structure import Structure
 from .casts import conjugate, for_long_sums
-from .define import adjoint_is, define
 from .movement import segment_sum, take_entries
 
 
-def _spread(context: Context, vector: Array, a: Structure, axis: int) -> Array:
+def _spread(context: Context, vector: Array, a: Pattern, axis: int) -> Array:
     """Give each entry the element for its line."""
     return take_entries.run(context, vector, lines_of(a, axis), a.shape[axis])
 
 
-spread: Primitive = define(
+spread: Primitive = Primitive(
     "spread",
     ranks=(1,),
     operand_shapes=lambda vector, a, axis: ((a.shape[axis],),),
@@ -29,7 +28,7 @@ spread: Primitive = define(
 )
 
 
-def _line_sum(context: Context, values: Array, a: Structure, axis: int) -> Array:
+def _line_sum(context: Context, values: Array, a: Pattern, axis: int) -> Array:
     size = a.shape[axis]
     wide = for_long_sums(context, values)
     item_sizes = {context.item_size(values), context.item_size(wide)}
@@ -38,48 +37,48 @@ def _line_sum(context: Context, values: Array, a: Structure, axis: int) -> Array
     return context.xp.astype(sums, values.dtype, copy=False)
 
 
-line_sum: Primitive = define(
+line_sum: Primitive = Primitive(
     "line_sum",
     ranks=(1,),
     operand_shapes=lambda values, a, axis: ((a.nnz,),),
     core_shape=lambda values, a, axis: (a.shape[axis],),
     kernel=_line_sum,
-    method=Method("csr_line_sum", 3),
+    method=Method("csr_line_sum"),
     derivative=adjoint_is(lambda: spread),
 )
 
 
-def _scale_lines(context: Context, values: Array, vector: Array, a: Structure, axis: int) -> Array:
+def _scale_lines(context: Context, values: Array, vector: Array, a: Pattern, axis: int) -> Array:
     """Multiply each entry by the element for its line."""
     return values * spread.run(context, vector, a, axis)
 
 
-def _scaled_values(context: Context, grad: Array, values: Any, vector: Array, a: Structure, axis: int) -> Array:
+def _scaled_values(context: Context, grad: Array, values: Any, vector: Array, a: Pattern, axis: int) -> Array:
     return context.call(scale_lines, grad, conjugate(context, vector), a, axis)
 
 
-def _scaling_vector(context: Context, grad: Array, values: Array, vector: Any, a: Structure, axis: int) -> Array:
+def _scaling_vector(context: Context, grad: Array, values: Array, vector: Any, a: Pattern, axis: int) -> Array:
     return context.call(line_sum, grad * conjugate(context, values), a, axis)
 
 
-scale_lines: Primitive = define(
+scale_lines: Primitive = Primitive(
     "scale_lines",
     ranks=(1, 1),
     operand_shapes=lambda values, vector, a, axis: ((a.nnz,), (a.shape[axis],)),
     core_shape=lambda values, vector, a, axis: (a.nnz,),
     kernel=_scale_lines,
-    method=Method("csr_scale_lines", 4, rounding=Rounding(lambda *arguments: 1)),
+    method=Method("csr_scale_lines", rounding=Rounding(lambda *arguments: 1)),
     derivative=Derivative("bilinear", (_scaled_values, _scaling_vector)),
 )
 
 
-def _line_totals(context: Context, values: Array, a: Structure, axis: int) -> Array:
+def _line_totals(context: Context, values: Array, a: Pattern, axis: int) -> Array:
     """Give each entry the sum of its line."""
     a = on_used_columns(a) if axis else a
     return spread.run(context, line_sum.run(context, values, a, axis), a, axis)
 
 
-line_totals: Primitive = define(
+line_totals: Primitive = Primitive(
     "line_totals",
     ranks=(1,),
     operand_shapes=lambda values, a, axis: ((a.nnz,),),
@@ -89,7 +88,7 @@ line_totals: Primitive = define(
 )
 
 
-def _per_entry(context: Context, sums: Array, a: Structure, axis: int) -> Array:
+def _per_entry(context: Context, sums: Array, a: Pattern, axis: int) -> Array:
     """Divide each line's sums by its number of entries, if it has any."""
     xp = context.xp
     counts = a.cached(column_counts if axis else row_counts)
@@ -97,7 +96,7 @@ def _per_entry(context: Context, sums: Array, a: Structure, axis: int) -> Array:
     return sums / divisors[:, None]
 
 
-per_entry: Primitive = define(
+per_entry: Primitive = Primitive(
     "per_entry",
     ranks=(2,),
     operand_shapes=lambda sums, a, axis: ((a.shape[axis], sums.shape[-1]),),

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from .._contract.aliases import Array
-from .._contract.primitive import EXACT, Method, Primitive
+from .._contract.primitive import EXACT, Method, Primitive, adjoint_is
 from .._dispatch.context import Context
 from .._pattern.index_ops import IndexOps
+from .._pattern.pattern import Parts
 from .._pattern.remap import Remap
-from .._pattern.structure import Parts
 from .casts import widened
-from .define import adjoint_is, define
 
-take_entries: Primitive = define(
+take_entries: Primitive = Primitive(
     "take_entries",
     ranks=(1,),
     operand_shapes=lambda values, index, size: ((size,),),
@@ -19,10 +18,9 @@ take_entries: Primitive = define(
     kernel=lambda context, values, index, size: context.xp.take(values, index),
     method=Method(
         "take_entries",
-        2,
         arguments=lambda values, index, size: (values, index),
         rounding=EXACT,
-        oracle=lambda context, values, index: values[index],
+        oracle=lambda values, index: values[index],
     ),
     derivative=adjoint_is(lambda: segment_sum),
 )
@@ -34,7 +32,7 @@ def _segment_sum(context: Context, values: Array, index: Array, size: int) -> Ar
     return context.xp.astype(sums, values.dtype, copy=False)
 
 
-segment_sum: Primitive = define(
+segment_sum: Primitive = Primitive(
     "segment_sum",
     ranks=(1,),
     operand_shapes=lambda values, index, size: ((index.shape[0],),),
@@ -46,9 +44,9 @@ segment_sum: Primitive = define(
 
 def remapped(plan: Remap, values: Array) -> Parts:
     """Return the plan's pattern with its values, from the `plan.given` old ones."""
-    structure = plan.structure
+    pattern = plan.pattern
     if plan.sources is not None:
-        values = structure.context.call(take_entries, values, plan.sources, plan.given)
+        values = pattern.context.call(take_entries, values, plan.sources, plan.given)
     if plan.slots is not None:
-        values = structure.context.call(segment_sum, values, plan.slots, structure.nnz)
-    return structure, values
+        values = pattern.context.call(segment_sum, values, plan.slots, pattern.nnz)
+    return pattern, values

@@ -5,18 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from .._contract.aliases import Array
-from .._contract.primitive import Derivative, Method, Rounding
+from .._contract.primitive import Derivative, Method, Primitive, Rounding
 from .._dispatch.batching import side_by_side
 from .._dispatch.context import Context
-from .._pattern.structure import Structure
+from .._pattern.pattern import Pattern
 from . import traceable
 from .casts import conjugate
-from .define import define
 
 # matmul(values, rhs, a, transpose)
 
 
-def _matmul_values(context: Context, grad: Array, values: Any, rhs: Array, a: Structure, transpose: bool) -> Array:
+def _matmul_values(context: Context, grad: Array, values: Any, rhs: Array, a: Pattern, transpose: bool) -> Array:
     by_row, by_column = (conjugate(context, rhs), grad) if transpose else (grad, conjugate(context, rhs))
     # In a program that is being exported, the width may be a symbol.
     width = grad.shape[-1]
@@ -26,18 +25,18 @@ def _matmul_values(context: Context, grad: Array, values: Any, rhs: Array, a: St
     return context.call(sampled_matmul, by_row, by_column.mT, a)
 
 
-def _matmul_rhs(context: Context, grad: Array, values: Array, rhs: Any, a: Structure, transpose: bool) -> Array:
+def _matmul_rhs(context: Context, grad: Array, values: Array, rhs: Any, a: Pattern, transpose: bool) -> Array:
     return context.call(matmul, conjugate(context, values), grad, a, not transpose)
 
 
-matmul = define(
+matmul = Primitive(
     "matmul",
     ranks=(1, 2),
     operand_shapes=lambda values, rhs, a, transpose: ((a.nnz,), (a.shape[0 if transpose else 1], rhs.shape[-1])),
     core_shape=lambda values, rhs, a, transpose: (a.shape[1 if transpose else 0], rhs.shape[-1]),
     columnwise=True,
     traceable=traceable.matmul,
-    method=Method("csr_matmul", 4, batched=True),
+    method=Method("csr_matmul", batched=True),
     derivative=Derivative("bilinear", (_matmul_values, _matmul_rhs)),
 )
 
@@ -45,15 +44,15 @@ matmul = define(
 # sampled_matmul(lhs, rhs, a)
 
 
-def _sampled_lhs(context: Context, grad: Array, lhs: Any, rhs: Array, a: Structure) -> Array:
+def _sampled_lhs(context: Context, grad: Array, lhs: Any, rhs: Array, a: Pattern) -> Array:
     return context.call(matmul, grad, conjugate(context, rhs).mT, a, False)
 
 
-def _sampled_rhs(context: Context, grad: Array, lhs: Array, rhs: Any, a: Structure) -> Array:
+def _sampled_rhs(context: Context, grad: Array, lhs: Array, rhs: Any, a: Pattern) -> Array:
     return context.call(matmul, grad, conjugate(context, lhs), a, True).mT
 
 
-sampled_matmul = define(
+sampled_matmul = Primitive(
     "sampled_matmul",
     ranks=(2, 2),
     operand_shapes=lambda lhs, rhs, a: ((a.shape[0], lhs.shape[-1]), (lhs.shape[-1], a.shape[1])),
@@ -61,7 +60,7 @@ sampled_matmul = define(
     by_columns=(1,),
     traceable=traceable.sampled_matmul,
     method=Method(
-        "csr_sampled_matmul", 3, batched=True, rounding=Rounding(lambda longest_line, handle, lhs, rhs: lhs.shape[1])
+        "csr_sampled_matmul", batched=True, rounding=Rounding(lambda longest_line, handle, lhs, rhs: lhs.shape[1])
     ),
     derivative=Derivative("bilinear", (_sampled_lhs, _sampled_rhs)),
 )
@@ -89,7 +88,7 @@ def _sparse_right(context: Context, grad: Array, left_values: Array, right_value
 
 
 def _sparse_arguments(
-    left_values: Array, right_values: Array, mask: Structure, left: Structure, right: Structure, *flags: bool
+    left_values: Array, right_values: Array, mask: Pattern, left: Pattern, right: Pattern, *flags: bool
 ) -> tuple[Any, ...]:
     return mask.handle, left.handle, left_values, right.handle, right_values, *flags
 
@@ -98,12 +97,12 @@ def _sparse_terms(longest_line: Any, mask: Any, left: Any, left_values: Array, r
     return int(longest_line(left) + longest_line(right))
 
 
-sampled_sparse_matmul = define(
+sampled_sparse_matmul = Primitive(
     "sampled_sparse_matmul",
     ranks=(1, 1),
     operand_shapes=lambda left_values, right_values, mask, left, right, *flags: ((left.nnz,), (right.nnz,)),
     core_shape=lambda left_values, right_values, mask, *rest: (mask.nnz,),
     traceable=traceable.sampled_sparse_matmul,
-    method=Method("csr_sampled_sparse_matmul", 7, _sparse_arguments, batched=True, rounding=Rounding(_sparse_terms)),
+    method=Method("csr_sampled_sparse_matmul", _sparse_arguments, batched=True, rounding=Rounding(_sparse_terms)),
     derivative=Derivative("bilinear", (_sparse_left, _sparse_right)),
 )

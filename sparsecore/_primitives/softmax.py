@@ -10,11 +10,10 @@ import numpy as np
 from .._contract.aliases import Array
 from .._contract.primitive import Derivative, Method, Primitive, Rounding
 from .._dispatch.context import Context
+from .._pattern.pattern import Pattern
 from .._pattern.plans import lines_of, on_used_columns, places_in_transpose, transposed
-from .._pattern.structure import Structure
 from .arithmetic import minus, times
 from .casts import for_long_sums
-from .define import define
 from .lines import line_totals
 from .movement import take_entries
 
@@ -25,7 +24,7 @@ def _by_rows(*args: Any) -> tuple[Any, ...] | None:
     return (a.handle, *operands) if axis == 0 else None
 
 
-def _on_transpose(context: Context, primitive: Primitive, a: Structure, *operands: Array) -> Array:
+def _on_transpose(context: Context, primitive: Primitive, a: Pattern, *operands: Array) -> Array:
     """Work by columns with a backend's method."""
     flipped, permutation = transposed(a)
     moved = [take_entries.run(context, operand, permutation, a.nnz) for operand in operands]
@@ -33,13 +32,13 @@ def _on_transpose(context: Context, primitive: Primitive, a: Structure, *operand
     return take_entries.run(context, result, a.cached(places_in_transpose), a.nnz)
 
 
-def _over_lines(context: Context, values: Array, a: Structure, axis: int, op: Literal["sum", "max"]) -> Array:
+def _over_lines(context: Context, values: Array, a: Pattern, axis: int, op: Literal["sum", "max"]) -> Array:
     """Give each entry the sum or the maximum of its line."""
     lines, size = lines_of(a, axis), a.shape[axis]
     return context.xp.take(context.backend.scatter_reduce(values, lines, size, op), lines)
 
 
-def _softmax(context: Context, scores: Array, a: Structure, axis: int) -> Array:
+def _softmax(context: Context, scores: Array, a: Pattern, axis: int) -> Array:
     a = on_used_columns(a) if axis else a
     if axis == 1 and context.has_kernel(softmax):
         return _on_transpose(context, softmax, a, scores)
@@ -58,18 +57,18 @@ def _jacobian(context: Context, given: Array, weights: Array, *rest: Any) -> Arr
     return context.call(softmax_derivative, weights, given, a, axis)
 
 
-softmax = define(
+softmax = Primitive(
     "softmax",
     ranks=(1,),
     operand_shapes=lambda scores, a, axis: ((a.nnz,),),
     core_shape=lambda scores, a, axis: (a.nnz,),
     kernel=_softmax,
-    method=Method("csr_softmax", 2, _by_rows, batched=True, rounding=Rounding(magnitude=lambda *args: 1.0)),
+    method=Method("csr_softmax", _by_rows, batched=True, rounding=Rounding(magnitude=lambda *args: 1.0)),
     derivative=Derivative("of result", (_jacobian,), (_jacobian,)),
 )
 
 
-def _softmax_derivative(context: Context, weights: Array, direction: Array, a: Structure, axis: int) -> Array:
+def _softmax_derivative(context: Context, weights: Array, direction: Array, a: Pattern, axis: int) -> Array:
     """Apply the Jacobian of the softmax that gave `weights`."""
     a = on_used_columns(a) if axis else a
     if axis == 1 and context.has_kernel(softmax_derivative):
@@ -78,7 +77,7 @@ def _softmax_derivative(context: Context, weights: Array, direction: Array, a: S
     return context.xp.astype(y * (g - _over_lines(context, y * g, a, axis, "sum")), weights.dtype, copy=False)
 
 
-def _curvature(context: Context, given: Array, y: Array, g: Array, a: Structure, axis: int, *, adjoint: bool) -> Array:
+def _curvature(context: Context, given: Array, y: Array, g: Array, a: Pattern, axis: int, *, adjoint: bool) -> Array:
     """The derivative of `y * (g - S(y * g))` in `y`, where `S` gives each entry the sum of its line."""
     multiply, subtract = partial(context.call, times), partial(context.call, minus)
 
@@ -90,7 +89,7 @@ def _curvature(context: Context, given: Array, y: Array, g: Array, a: Structure,
     return subtract(direct, multiply(outer, totals(multiply(given, inner))))
 
 
-softmax_derivative = define(
+softmax_derivative = Primitive(
     "softmax_derivative",
     ranks=(1, 1),
     operand_shapes=lambda weights, direction, a, axis: ((a.nnz,), (a.nnz,)),
@@ -98,7 +97,6 @@ softmax_derivative = define(
     kernel=_softmax_derivative,
     method=Method(
         "csr_softmax_derivative",
-        3,
         _by_rows,
         batched=True,
         rounding=Rounding(magnitude=lambda expected, handle, weights, direction: np.abs(direction).max(initial=0)),

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple, Protocol
 from .._contract.aliases import Array
 from .._contract.primitive import Derivative, Primitive
 from .._dispatch.context import Context
-from .._pattern.structure import Structure
+from .._pattern.pattern import Pattern
 from .casts import conjugate
-from .define import define
 from .products import matmul, sampled_matmul
 
 
@@ -32,16 +31,17 @@ class Factors(Protocol):
 
     solver: Any
 
-    def solve(self, a: Structure, values: Array, rhs: Array, request: Request, x0: Array | None, /) -> Array:
+    def solve(self, a: Pattern, values: Array, rhs: Array, request: Request, x0: Array | None, /) -> Array:
         """All operands may have leading axes."""
 
 
-class System(Structure):
+class System(Pattern):
     """A pattern with the factors of one call. Nothing that the pattern holds refers to it."""
 
-    def __init__(self, pattern: Structure, factors: Factors) -> None:
+    def __init__(self, pattern: Pattern, factors: Factors) -> None:
         self.pattern, self.factors = pattern, factors
-        super().__init__(pattern.context, pattern.handle, pattern.device)
+        super().__init__(pattern.shape, pattern.nnz, pattern.handle)
+        self.attach(pattern.context, pattern.device)
 
 
 def _solve(context: Context, values: Array, rhs: Array, system: System, *flags: bool) -> Array:
@@ -80,7 +80,7 @@ def _residual_tangent(
 
 _DERIVATIVE = Derivative("implicit", (_values_gradient, _rhs_gradient), (_residual_tangent, _rhs_tangent))
 
-solve: Primitive = define(
+solve: Primitive = Primitive(
     "solve",
     ranks=(1, 2),
     operand_shapes=lambda values, rhs, a, *flags: ((a.nnz,), (a.shape[0], rhs.shape[-1])),
@@ -91,7 +91,7 @@ solve: Primitive = define(
     derivative=_DERIVATIVE,
 )
 
-solve_from: Primitive = define(
+solve_from: Primitive = Primitive(
     "solve_from",
     ranks=(1, 2, 2),
     operand_shapes=lambda values, rhs, x0, a, *flags: ((a.nnz,), *[(a.shape[0], rhs.shape[-1])] * 2),

@@ -47,7 +47,7 @@ def _storage(home: Context, position: int, operand: Any) -> Storage:
     if isinstance(operand, np.ndarray) and not is_own_subclass:
         operand = home.adopted(host_array("einsum", f"operand {position}", operand), None)
     # NumPy's arrays are the host memory of a backend that has none of its own.
-    keeps_numpy_arrays = home.capabilities.devices.start_copy and not home.capabilities.autodiff.differentiate
+    keeps_numpy_arrays = home.capabilities.offers("start_copy") and not home.differentiates
     on_host = isinstance(operand, np.ndarray) and keeps_numpy_arrays
     if not isinstance(operand, home.array_type) and not on_host:
         raise BackendError(
@@ -73,8 +73,7 @@ def _payloads(context: Context, arrays: list[Array], numbers: list[complex]) -> 
     if all(xp.isdtype(array.dtype, ("integral", "bool")) for array in arrays):
         arrays = [context.default_floats("einsum", array) for array in arrays]
     arrays = context.promote("einsum", *arrays, complex_=complex_)
-    if (autocast := context.capabilities.autodiff.autocast) is not None:
-        arrays = [autocast(array) for array in arrays]
+    arrays = [context.capabilities.autodiff.autocast(array) for array in arrays]
     # Half precision might not hold a number, and is widened before anything is multiplied.
     dtype = xp.float32 if context.names[arrays[0].dtype] in HALF_DTYPES else arrays[0].dtype
     return [*arrays, *(xp.asarray(number, dtype=dtype, device=device) for number in numbers)]

@@ -12,7 +12,7 @@ from .._contract.errors import ShapeError, SizeError
 from .._contract.shapes import dims
 from .._dispatch.context import Context
 from .._pattern.index_ops import IndexOps
-from .._pattern.structure import Parts, Structure, from_indices
+from .._pattern.pattern import Parts, Pattern, from_indices
 from .._primitives.movement import segment_sum
 from .layout import Layout
 
@@ -61,7 +61,7 @@ def to_dense(context: Context, layout: Layout, payload: Array) -> Array:
     return xp.reshape(flat, layout.dims)
 
 
-def _pattern(context: Context, layout: Layout, device: Device) -> Structure:
+def _pattern(context: Context, layout: Layout, device: Device) -> Pattern:
     xp = context.xp
     rows, columns = layout.dims
     length = 1 if layout.classes == (0, 0) else columns

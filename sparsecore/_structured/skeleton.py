@@ -12,8 +12,8 @@ from .._contract.errors import BackendError
 from .._contract.shapes import dims
 from .._csr.tensor import CsrTensor, assemble
 from .._dispatch.context import Context
+from .._pattern.pattern import Pattern
 from .._pattern.plans import digest
-from .._pattern.structure import Structure
 from .._validate.arrays import are_apart, type_name
 from .layout import Layout
 from .storage import Storage
@@ -36,28 +36,28 @@ def _require_not_foreign(context: Context, leaf: Any) -> None:
 
 
 class _OfMatrix:
-    def __init__(self, structure: Structure) -> None:
-        self._structure = structure
-        self._moved: dict[Device, Structure] = {}
+    def __init__(self, pattern: Pattern) -> None:
+        self._pattern = pattern
+        self._moved: dict[Device, Pattern] = {}
 
     def __hash__(self) -> int:
-        return hash((self._structure.shape, self._structure.nnz))
+        return hash((self._pattern.shape, self._pattern.nnz))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, _OfMatrix):
             return False
-        a, b = self._structure, other._structure
+        a, b = self._pattern, other._pattern
         if a is b:
             return True
         is_alike = (a.shape, a.nnz, a.context.backend) == (b.shape, b.nnz, b.context.backend)
         return is_alike and a.cached(digest) == b.cached(digest)
 
     def __repr__(self) -> str:
-        a = self._structure
+        a = self._pattern
         return f"<pattern {a.cached(digest).hex()[:8]}, {dims(a.shape)} with {a.nnz} entries>"
 
     def fill(self, leaf: Any, /) -> CsrTensor[Any]:
-        a, context = self._structure, self._structure.context
+        a, context = self._pattern, self._pattern.context
         _require_not_foreign(context, leaf)
         # A transform may have moved the values, and the pattern follows them.
         if context.is_own(leaf) and are_apart(device := context.device_of(leaf), a.device):
@@ -89,6 +89,6 @@ def split(tensor: CsrTensor[Any] | StructuredTensor[Any], /) -> tuple[Array, Ske
     (array([3., 3.]), True)
     """
     if isinstance(tensor, CsrTensor):
-        return tensor._values, _OfMatrix(tensor._structure)
+        return tensor._values, _OfMatrix(tensor._pattern)
     storage = tensor._storage
     return storage.array(), _OfStructured(tensor._layout, tensor._preferred, tensor.backend, storage.home)

@@ -29,8 +29,7 @@ class Storage:
         return self.context().device_of(self.array())
 
     def space(self) -> MemorySpace:
-        locate = self.home.capabilities.devices.memory_space
-        return MemorySpace.main() if locate is None else locate(self._array)
+        return self.home.capabilities.devices.memory_space(self._array)
 
     def is_ready(self) -> bool:
         return True
@@ -44,9 +43,7 @@ class Storage:
             raise DeviceError(f"{op}: expected a MemorySpace, such as sc.MemorySpace.gpu(0); got {type_name(space)}.")
         if space == self.space():
             return self
-        if (start := self.home.capabilities.devices.start_copy) is None:
-            raise DeviceError(f"{op}: backend {self.home.backend.name!r} has only main memory; got {space}.")
-        return Arriving(self.home, start(self.array(), space), space)
+        return Arriving(self.home, self.home.capabilities.devices.start_copy(self.array(), space), space)
 
     def on_device(self, device: Device) -> Storage:
         array = self.array()

@@ -373,7 +373,7 @@ class StructuredTensor(Generic[B_co]):
         if context is not self._storage.home:
             return {**about, **describe_backend(self.backend, None), "payload": payload, "on_host": True}
         # A differentiable array pickles itself, and so stays a parameter and follows a loader's device map.
-        if context.capabilities.autodiff.differentiate is not None:
+        if context.differentiates:
             return {**about, **describe_backend(self.backend, None), "payload": payload}
         return {**about, **describe_backend(self.backend, payload.device), "payload": context.backend.to_host(payload)}
 
@@ -427,7 +427,7 @@ class StructuredTensor(Generic[B_co]):
             )
         if self.axis_classes != (0, 0):
             raise UnsupportedError(f"{op}: D must be a diagonal matrix; it has {self._layout}. Use D.to_csr().")
-        own, other = (self.logical_dims[0], self.logical_dims[1]), matrix._structure.shape
+        own, other = (self.logical_dims[0], self.logical_dims[1]), matrix._pattern.shape
         check_product(op, *((own, other) if rows else (other, own)))
         self._check_beside(op, matrix.backend, matrix.device)
         return matrix.mul(self._payload[:, None] if rows else self._payload)

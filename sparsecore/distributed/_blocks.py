@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import torch
 
+from .._pattern.pattern import Pattern
 from .._pattern.plans import index_arrays
 from .._pattern.remap import Remap, kept
-from .._pattern.structure import Structure
 
 
 class Blocks(NamedTuple):
@@ -24,7 +24,7 @@ class Blocks(NamedTuple):
     """How many of those each rank holds."""
 
 
-def split(local: Structure, column_counts: Sequence[int], rank: int) -> Blocks:
+def split(local: Pattern, column_counts: Sequence[int], rank: int) -> Blocks:
     columns = local.cached(index_arrays)[1].long()
     bounds = [0, *accumulate(column_counts)]
     own = (columns >= bounds[rank]) & (columns < bounds[rank + 1])

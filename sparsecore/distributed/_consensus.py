@@ -57,9 +57,9 @@ def require_equal(op: str, what: str, found: Sequence[Any], error: type[SparseEr
 
 
 def _describe(op: str, local: object, column_counts: Any) -> Shard:
-    structure, values = parts_of(op, "local", local)
+    pattern, values = parts_of(op, "local", local)
     if not isinstance(values, torch.Tensor):
-        name = structure.context.backend.name
+        name = pattern.context.backend.name
         raise BackendError(f"{op}: local must hold torch tensors; it is on {name!r}. Use local.to_backend('torch').")
     if values.ndim != 1:
         raise UnsupportedError(
@@ -69,7 +69,7 @@ def _describe(op: str, local: object, column_counts: Any) -> Shard:
         counts = None if column_counts is None else tuple(map(operator.index, column_counts))
     except TypeError:
         raise ShapeError(f"{op}: column_counts must be one integer for each rank; got {column_counts!r}.") from None
-    return Shard(*structure.shape, str(values.dtype), values.device.type, counts)
+    return Shard(*pattern.shape, str(values.dtype), values.device.type, counts)
 
 
 def agreed_counts(local: object, column_counts: Any, group: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -58,10 +58,10 @@ class ShardedCsrTensor:
         row_counts, column_counts = _consensus.agreed_counts(local, column_counts, group)
         self.shape = sum(row_counts), sum(column_counts)
         self._local, self._group = copy.copy(local), group
-        local._structure.context.eagerly(self._plan, column_counts, rank)
+        local._pattern.context.eagerly(self._plan, column_counts, rank)
 
     def _plan(self, column_counts: Sequence[int], rank: int) -> None:
-        self._inner, self._outer, wanted, self._received = split(self._local._structure, column_counts, rank)
+        self._inner, self._outer, wanted, self._received = split(self._local._pattern, column_counts, rank)
         asked = wanted.new_empty(len(column_counts))
         dist.all_to_all_single(asked, wanted.new_tensor(self._received), group=self._group)
         self._sent: list[int] = asked.tolist()
@@ -106,8 +106,8 @@ class ShardedCsrTensor:
         return product
 
     def _as_matrix(self, op: str, dense: Any, transpose: bool) -> Tensor:
-        inner = self._inner.structure
-        self._local._structure.check_still_fit(self._local.values)
+        inner = self._inner.pattern
+        self._local._pattern.check_still_fit(self._local.values)
         dense = inner.context.operand(op, "the operand", dense, inner.device)
         rows = inner.shape[0 if transpose else 1]
         if dense.layout != torch.strided:

@@ -34,7 +34,7 @@ class BiCGStab(Options):
 
     def factorize(self, A: CsrTensor[Any], /) -> Inverse:
         """See `Solver`."""
-        return A._structure.context.beside(_ByBiCGStab, "BiCGStab", self, A)
+        return A._pattern.context.beside(_ByBiCGStab, "BiCGStab", self, A)
 
 
 def _is_divisor(numbers: Array) -> Array:

@@ -43,7 +43,7 @@ class CG(Options):
 
     def factorize(self, A: CsrTensor[Any], /) -> Inverse:
         """See `Solver`."""
-        return A._structure.context.beside(_ByCG, self, A)
+        return A._pattern.context.beside(_ByCG, self, A)
 
 
 def conjugate_gradient(columns: Columns, precondition: Function, rhs: Array, limit: int) -> Run:
@@ -92,8 +92,8 @@ class _ByCG(Krylov):
         rhs, bounds = rhs / scales, bounds / scales
         preconditioner = self._preconditioner(equations, request)
         run: Any = NotImplemented
-        fused = context.capabilities.kernels.csr_conjugate_gradient
-        if fused is not None and not callable(preconditioner):
+        if not callable(preconditioner):
+            fused = context.capabilities.kernel("csr_conjugate_gradient")
             run = fused(operator.pattern.handle, operator.values, rhs, preconditioner[:, 0], bounds, limit)
         if run is NotImplemented:
             run = iterate(conjugate_gradient, operator, preconditioner, rhs, bounds, limit)

@@ -143,7 +143,7 @@ class Triangular:
 
 
 def _on_host(name: str, A: CsrTensor[Any]) -> Any:
-    if not A._structure.context.is_host(A.device):
+    if not A._pattern.context.is_host(A.device):
         raise DeviceError(
             f"{name} works in host memory, but A is on {A.device}. CG and BiCGStab work there; "
             'or move A, with A.to_backend("numpy") or A.to_device("cpu").'
@@ -184,7 +184,7 @@ class _ViaHost(Inverse):
     """Takes a backend's arrays to a solver of NumPy's, and back."""
 
     def __init__(self, A: CsrTensor[Any], inverse: Inverse) -> None:
-        self._context: Context = A._structure.context
+        self._context: Context = A._pattern.context
         self._inverse = inverse
 
     def solve(self, b: Array, request: Request, x0: Array | None = None) -> Array:

@@ -16,7 +16,7 @@ from .._csr.reordering import coalesce
 from .._csr.tensor import assemble
 from .._dispatch.batching import side_by_side
 from .._dispatch.context import Context
-from .._pattern.structure import Structure
+from .._pattern.pattern import Pattern
 from .._primitives.casts import widened
 from .._primitives.solves import Request
 from ._attempt import require_in_range
@@ -61,7 +61,7 @@ class Factors:
         self.solver = solver
         self._work_by_dtype: dict[Any, _Work] = {}
 
-    def solve(self, a: Structure, values: Array, rhs: Array, request: Request, x0: Array | None, /) -> Array:
+    def solve(self, a: Pattern, values: Array, rhs: Array, request: Request, x0: Array | None, /) -> Array:
         context, xp = a.context, a.context.xp
         guesses = () if x0 is None else x0.shape[:-2]
         shape = (*broadcast("solve", values.shape[:-1], rhs.shape[:-2], guesses), *rhs.shape[-2:])
@@ -90,7 +90,7 @@ class Factors:
                 require_in_range(context, largest(context, x), 1, rhs.dtype, rhs)
             return xp.astype(x, rhs.dtype, copy=False)
 
-    def _inverses(self, a: Structure, values: Array) -> list[Inverse]:
+    def _inverses(self, a: Pattern, values: Array) -> list[Inverse]:
         xp, batch = a.context.xp, tuple(values.shape[:-1])
         values = xp.reshape(values, (math.prod(batch), a.nnz))
         work = self._work_by_dtype.get(values.dtype)
@@ -107,7 +107,7 @@ class Factors:
         self._work_by_dtype[values.dtype] = _Work(values, inverses)
         return inverses
 
-    def _inverse(self, a: Structure, values: Array) -> Inverse:
+    def _inverse(self, a: Pattern, values: Array) -> Inverse:
         parts = coalesce(a, values)
         found = self.solver.factorize(assemble(parts))
         return found if isinstance(found, Inverse) else judged(self.solver, found, Operator(*parts))

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._contract.aliases import Array
 from .._dispatch.context import context_of
-from .._pattern.structure import from_indices
+from .._pattern.pattern import from_indices
 from ._equations import Equations
 from ._operator import Operator
 from ._refinement import Condition, Substitution, estimate_condition

@@ -11,7 +11,7 @@ from .._contract.aliases import Array, Namespace
 from .._contract.dtypes import DTYPES
 from .._contract.errors import DTypeError, ShapeError
 from .._dispatch.context import Context
-from .._pattern.structure import Structure
+from .._pattern.pattern import Pattern
 from .._primitives.products import matmul
 from .._validate.arrays import is_array, type_name
 
@@ -19,7 +19,7 @@ from .._validate.arrays import is_array, type_name
 class Operator(NamedTuple):
     """A matrix. Unlike a tensor's, its products are neither recorded nor cast by autocast."""
 
-    pattern: Structure
+    pattern: Pattern
     values: Array
 
     @property

@@ -9,7 +9,7 @@ from .._contract.errors import DTypeError, OptionError, ShapeError
 from .._contract.protocol import SparseOps
 from .._contract.shapes import broadcast, dims
 from .._csr.tensor import CsrTensor, parts_of
-from .._pattern.structure import Structure
+from .._pattern.pattern import Pattern
 from .._primitives import solves
 from .._validate.arrays import type_name
 from .._validate.options import check_choice
@@ -30,7 +30,7 @@ _HOMES = {
 }
 
 
-def _new_system(a: Structure, solver: Solver | None) -> solves.System:
+def _new_system(a: Pattern, solver: Solver | None) -> solves.System:
     return solves.System(a, Factors(LU() if solver is None else solver))
 
 

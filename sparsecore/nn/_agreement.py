@@ -16,7 +16,7 @@ from .._pattern.plans import digest
 
 def require_equal_patterns(where: str, matrices: Sequence[CsrTensor[Any]], device: Any, group: Any) -> None:
     """All ranks of the group must call this, and all raise."""
-    patterns = [matrix._structure for matrix in matrices]
+    patterns = [matrix._pattern for matrix in matrices]
     summary = hashlib.sha256(repr([(a.shape, a.cached(digest)) for a in patterns]).encode()).digest()
     mine = torch.tensor(list(summary), device=device)
     everyone = [torch.empty_like(mine) for _ in range(group.size())]

@@ -20,7 +20,7 @@ from .._pattern.plans import digest
 
 def hash_of(pattern: CsrTensor[Any]) -> int:
     """Return a number that is the same in every process. It is never 1, as an axis of that length would broadcast."""
-    indices = b"" if pattern.device.type == "meta" else pattern._structure.cached(digest)
+    indices = b"" if pattern.device.type == "meta" else pattern._pattern.cached(digest)
     return 2 + int.from_bytes(hashlib.sha256(repr(pattern.shape).encode() + indices).digest()[:6])
 
 

@@ -114,7 +114,7 @@ class CsrParameter(torch.nn.Module):
         """`functional_call` may have brought another module's state."""
         indptr, indices, shape = [self._buffers[key] for key in _PATTERN_KEYS]
         if indptr is not None or indices is not None or shape is not None:
-            return self._pattern._structure.context.eagerly(self._lent_pattern, indptr, indices, shape)
+            return self._pattern._pattern.context.eagerly(self._lent_pattern, indptr, indices, shape)
         return self._pattern
 
     def _lent_pattern(self, indptr: Any, indices: Any, shape: Any) -> CsrTensor[Any]:
@@ -239,7 +239,7 @@ class CsrParameter(torch.nn.Module):
             new = CsrTensor.from_csr(indptr, indices, values, sizes, backend=own.backend, device=own.device)
         except SparseError as error:
             raise type(error)(f"{op}: {error}") from None
-        return own if has_pattern_of(own._structure, new.handle) else _pattern_of(new)
+        return own if has_pattern_of(own._pattern, new.handle) else _pattern_of(new)
 
     def _adopt(self, op: str, indptr: Any, indices: Any, shape: Any, values: Any) -> None:
         """Take on a stored pattern, once all of it has been validated, and make room for any values given."""

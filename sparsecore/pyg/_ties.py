@@ -16,37 +16,37 @@ from torch import Tensor
 from .._contract.primitive import Method, Primitive
 from .._csr.tensor import CsrTensor
 from .._dispatch.context import Context
+from .._pattern.pattern import Pattern
 from .._pattern.plans import coordinates
-from .._pattern.structure import Structure
 from ._modes import is_plain_gradient
 
 # The steps in torch's own operations. These store an array of edges by features, as PyG does.
 
 
-def _is_tied(values: Tensor, rhs: Tensor, best: Tensor, a: Structure) -> Tensor:
+def _is_tied(values: Tensor, rhs: Tensor, best: Tensor, a: Pattern) -> Tensor:
     rows, columns = coordinates(a)
     return values[..., None] * rhs.index_select(-2, columns) == best.index_select(-2, rows)
 
 
-def _of_messages(values: Tensor, rhs: Tensor, best: Tensor, shares: Tensor, a: Structure) -> Tensor:
+def _of_messages(values: Tensor, rhs: Tensor, best: Tensor, shares: Tensor, a: Pattern) -> Tensor:
     return _is_tied(values, rhs, best, a) * shares.index_select(-2, coordinates(a)[0])
 
 
-def _shares(context: Context, values: Tensor, rhs: Tensor, best: Tensor, grad: Tensor, a: Structure) -> Tensor:
+def _shares(context: Context, values: Tensor, rhs: Tensor, best: Tensor, grad: Tensor, a: Pattern) -> Tensor:
     is_tied = _is_tied(values, rhs, best, a).to(grad.dtype)
     return grad / (best == 0).to(grad.dtype).index_add(-2, coordinates(a)[0], is_tied)
 
 
-def _of_values(context: Context, values: Tensor, rhs: Tensor, best: Tensor, shares: Tensor, a: Structure) -> Tensor:
+def _of_values(context: Context, values: Tensor, rhs: Tensor, best: Tensor, shares: Tensor, a: Pattern) -> Tensor:
     return (_of_messages(values, rhs, best, shares, a) * rhs.index_select(-2, coordinates(a)[1])).sum(-1)
 
 
-def _of_rhs(context: Context, values: Tensor, rhs: Tensor, best: Tensor, shares: Tensor, a: Structure) -> Tensor:
+def _of_rhs(context: Context, values: Tensor, rhs: Tensor, best: Tensor, shares: Tensor, a: Pattern) -> Tensor:
     terms = _of_messages(values, rhs, best, shares, a) * values[..., None]
     return terms.new_zeros((*terms.shape[:-2], *rhs.shape[-2:])).index_add(-2, coordinates(a)[1], terms)
 
 
-def _operand_shapes(values: Tensor, rhs: Tensor, best: Tensor, given: Tensor, a: Structure) -> Any:
+def _operand_shapes(values: Tensor, rhs: Tensor, best: Tensor, given: Tensor, a: Pattern) -> Any:
     (rows, columns), width = a.shape, rhs.shape[-1]
     return (a.nnz,), (columns, width), (rows, width), (rows, width)
 
@@ -55,11 +55,12 @@ def _step(name: str, kernel: Callable[..., Tensor], like: int) -> Primitive:
     """Return the record of a step whose result has the shape of operand number `like`."""
     return Primitive(
         name,
-        kernel,
+        kernel=kernel,
         ranks=(1, 2, 2, 2),
         core_shape=lambda *args: _operand_shapes(*args)[like],
         operand_shapes=_operand_shapes,
-        method=Method(f"csr_{name}", 5),
+        method=Method(f"csr_{name}"),
+        listed=False,
     )
 
 
@@ -71,18 +72,18 @@ class _Extreme(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, rhs: Tensor, pattern: CsrTensor[Any], reduce: Any) -> Tensor:
         best: Tensor = pattern.with_values(values).matmul(rhs, reduce=reduce)
-        ctx.structure = pattern._structure
+        ctx.pattern = pattern._pattern
         ctx.save_for_backward(values, rhs, best)
         return best
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        a, saved = ctx.structure, ctx.saved_tensors
+        a, saved = ctx.pattern, ctx.saved_tensors
         # The tuned kernels can be neither differentiated again nor transformed.
         is_tuned = is_plain_gradient(grad) and not torch.is_grad_enabled()
 
         def run(step: Primitive, given: Tensor) -> Tensor:
-            result: Tensor = (step.run if is_tuned else step.kernel)(a.context.checking, *saved, given, a)
+            result: Tensor = (step.run if is_tuned else step.kernel)(a.context, *saved, given, a)
             return result
 
         shares = run(_SHARES, grad)

@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import dataclasses
 import graphlib
 import importlib.util
 import json
@@ -11,9 +10,7 @@ import pkgutil
 import re
 import subprocess
 import sys
-import textwrap
 
-import numpy as np
 import pytest
 import torch
 import wrong_backends
@@ -21,7 +18,7 @@ from support import ROOT
 from wrong_backends import WRONG
 
 import sparsecore as sc
-from sparsecore import extensions
+from sparsecore._dispatch.capabilities import KERNELS
 from sparsecore_backends import ScipyBackend, TorchBackend
 from sparsecore_conformance import ConformanceSuite
 from sparsecore_conformance._checks import CHECKS
@@ -32,7 +29,6 @@ from sparsecore_conformance._engine.shrinking import shrink
 from sparsecore_conformance._runner.failure import describe
 from sparsecore_conformance._runner.items import first_failure, items_for
 from sparsecore_conformance._runner.snippets import Speller, snippet
-from sparsecore_conformance.probe import Dense, Probe
 
 PACKAGE = ROOT / "conformance/sparsecore_conformance"
 
@@ -80,12 +76,6 @@ def test_the_layers_import_one_way_and_in_no_circle():
     graphlib.TopologicalSorter(without_own_package).prepare()
 
 
-def test_only_the_public_probe_knows_of_expressions():
-    assert [module for module, imported in imports_by_module().items() if "_engine.expressions" in imported] == [
-        "probe"
-    ]
-
-
 def test_every_probe_has_its_inputs_and_functions_that_a_snippet_can_import():
     backend = sc.get_backend("reference")
     speller = Speller()
@@ -123,23 +113,7 @@ def test_a_wrong_backend_is_caught_under_its_rule_and_the_snippet_reproduces_it(
     assert type(raised.value.__cause__) is type(violation.__cause__)
 
 
-HOOKS = {
-    name
-    for protocol in (
-        "Batches",
-        "Extremes",
-        "Lines",
-        "Plans",
-        "SharedPlans",
-        "Shortcuts",
-        "Softmax",
-        "Sort",
-        "Subsets",
-        "Take",
-    )
-    for name in vars(getattr(extensions, protocol))
-    if not name.startswith("_")
-} | {"trusted_kernel"}
+HOOKS = set(KERNELS) - {"csr_conjugate_gradient"}
 
 
 def test_every_hook_that_computes_has_a_check_and_a_wrong_backend():
@@ -169,11 +143,11 @@ def item_of(backend, test_id):
 
 def test_a_hook_that_declines_every_probe_is_skipped():
     class Declining(ScipyBackend):
-        def csr_plain_matmul(self, handle, values, rhs):
+        def csr_plain_add(self, *arguments):
             return NotImplemented
 
     with pytest.raises(Inapplicable, match="generic version"):
-        first_failure(item_of(Declining(), "csr_plain_matmul-patterns-float32"), Declining())
+        first_failure(item_of(Declining(), "csr_plain_add-patterns-float32"), Declining())
 
 
 @pytest.mark.parametrize("name", [name for name, (_, _, rule) in WRONG.items() if rule == 38])
@@ -250,82 +224,6 @@ def test_a_failure_shows_the_source_and_ends_with_a_script_that_fails_alike(name
     assert definition in explanation
     assert str(violation) in explanation
     assert python("-c", script).stderr.endswith(f"Violation: {violation}\n")
-
-
-RELEASED_IMPORTS = """
-import numpy as np
-from numpy import inf, nan
-import sparsecore as sc
-from sparsecore_conformance.probe import Dense, Handle, Host, Probe
-"""
-# As sparsecore 0.1.0 printed them, each with its backend and the failure that it raised.
-RELEASED_SNIPPETS = {
-    "uses_vdot": (
-        """
-        Probe(
-            'inner(a, ops.csr_sampled_matmul(A, Y, X.mT)) - inner(ops.csr_matmul(A, a, X, False), Y)',
-            {
-                'A': Handle(np.array([0, 1], 'int64'), np.array([0], 'int64'), (1, 1), dtype='complex64'),
-                'X': Dense(np.array([[(-1+2j), (-2+2.5j), (2+0.5j)]], 'complex64')),
-                'Y': Dense(np.array([[(2.5+0.5j), (0.5-1j), (-1-0.5j)]], 'complex64')),
-                'a': Dense(np.array([(-1.5-1.5j)], 'complex64')),
-            },
-            dtype='complex64',
-        ).run(backend)
-        """,
-        "result should be 0j; it is (3.75+6.75j)",
-    ),
-    "caches_values_by_identity": (
-        """
-        Probe(
-            '(clone(ops.csr_matmul(A, (a1 := clone(a)), (X1 := clone(X)), False)), \
-ops.csr_matmul(A, overwrite(a1, a2), overwrite(X1, X2), False))',
-            {
-                'A': Handle(np.array([0, 3, 4], 'int64'), np.array([2, 0, 2, 1], 'int64'), (2, 3)),
-                'X': Dense(np.array([[2.5, 2.5, 2.5], [1.0, -1.0, -2.0], [2.0, -0.5, 1.5]], 'float32')),
-                'a': Dense(np.array([1.0, 2.5, 2.0, -2.0], 'float32')),
-                'X2': Dense(np.array([[-1.5, -1.5, 2.0], [2.5, -1.0, -1.5], [1.0, -0.5, -0.5]], 'float32')),
-                'a2': Dense(np.array([0.5, 1.5, -1.5, 1.5], 'float32')),
-            },
-        ).run(backend)
-        """,
-        "result[1][0, 0] should be -3.25; it is -0.75",
-    ),
-    "forgets_to_record_gathers": (
-        """
-        Probe(
-            'gradients(lambda G, a: tensor(A, a).mul_dense(G), G, a)',
-            {
-                'A': Handle(np.array([0, 0, 1], 'int64'), np.array([1], 'int64'), (2, 3), dtype='float16'),
-                'G': Dense(np.array([[2.5, 2.5, 2.5], [1.0, -1.0, -2.0]], 'float16')),
-                'a': Dense(np.array([1.0], 'float16')),
-            },
-            dtype='float16',
-            slack=16,
-        ).run(backend)
-        """,
-        "result[0][1, 1] should be 1.0 to within 0.016; it is 0.0",
-    ),
-}
-
-
-@pytest.mark.parametrize("name", RELEASED_SNIPPETS)
-def test_a_snippet_of_the_first_release_fails_as_it_did_and_passes_once_the_backend_is_right(name):
-    body, problem = RELEASED_SNIPPETS[name]
-    script = RELEASED_IMPORTS + textwrap.dedent(body)
-    kind = getattr(wrong_backends, name)
-    with pytest.raises(AssertionError, match=re.escape(problem)):
-        exec(script, {"backend": kind()})
-    exec(script, {"backend": kind.__base__()})
-
-
-def test_an_expression_keeps_the_names_and_the_keyword_of_the_first_release():
-    names = "ops, xp, np, sc, T, device, on, gradients, pattern, plan_parts, overwrite, scribble, clone, offered"
-    probe = Probe(expression=f"len(({names}, restored, deepcopy, bits, inner, tensor))")
-    probe.run(sc.get_backend("scipy"))
-    changed = dataclasses.replace(probe, expression="bits(i)", inputs={"i": Dense(np.arange(3))})
-    assert changed.expression == "bits(i)"
-    changed.run(sc.get_backend("scipy"))
 
 
 def test_the_hypothesis_mode_finds_and_shrinks():

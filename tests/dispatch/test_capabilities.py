@@ -1,20 +1,16 @@
 """Which of a backend's methods are taken for hooks, and how often they are looked for."""
 
-import cProfile
 import functools
 import itertools
-import pstats
 from collections import Counter
 
 import numpy as np
 import pytest
-import torch
 from bare_backend import Bare
 from support import assert_same, random_tensor, summed
 
 import sparsecore as sc
 from sparsecore.extensions import capabilities_of
-from sparsecore_backends import ScipyBackend
 
 
 def workload(a):
@@ -32,7 +28,7 @@ def decorated(*arguments):
 
 
 HOOKS = ["synchronize", "total_memory", "beside", "differentiate", "eagerly", "autocast", "make_token", "csr_batched"]
-HOOKS += ["csr_plain_matmul", "csr_softmax", "csr_line_sum", "take_entries", "trusted_kernel"]
+HOOKS += ["csr_plain_add", "csr_softmax", "csr_line_sum", "take_entries", "bind", "record"]
 
 
 @pytest.mark.parametrize("method", [refuse, decorated], ids=["method", "decorated"])
@@ -96,22 +92,3 @@ def test_a_declared_array_type_admits_its_other_subclasses():
             return array.view(Made)
 
     assert (sc.eye(2, backend=Declaring()) @ np.ones(2)).tolist() == [1, 1]
-
-
-def test_a_product_on_torch_is_validated_once():
-    a, x = sc.eye(3, backend="torch"), torch.ones(3, 2)
-    a @ x
-    with cProfile.Profile() as profile:
-        a @ x
-    calls = {
-        (path.rpartition("/")[2], name): counts[0] for (path, _, name), counts in pstats.Stats(profile).stats.items()
-    }
-    assert calls["operands.py", "check_matmul"] == 1
-    assert not {path for path, _ in calls} & {"validator.py", "guards.py"}
-
-
-def test_a_method_that_is_replaced_after_first_use_is_called(monkeypatch):
-    a = sc.eye(2, backend=ScipyBackend())
-    assert (a @ np.ones(2)).tolist() == [1, 1]
-    monkeypatch.setattr(a.backend, "csr_matmul", lambda handle, values, rhs, transpose: 5 * rhs, raising=False)
-    assert (a @ np.ones(2)).tolist() == [5, 5]

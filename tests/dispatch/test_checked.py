@@ -59,9 +59,10 @@ def sevens(like):
     return np.full_like(like, 7)
 
 
-class PlainProductOfSevens(NumpyBackend):
-    def csr_plain_matmul(self, handle, values, rhs, /):
-        return sevens(super().csr_plain_matmul(handle, values, rhs))
+class BoundSevens(NumpyBackend):
+    def bind(self, method, /, *arguments):
+        right = super().bind(method, *arguments)
+        return (lambda *arguments: sevens(right(*arguments))) if method in ("csr_matmul", "csr_gather") else right
 
 
 class PlainSumOfSevens(NumpyBackend):
@@ -96,12 +97,6 @@ class BatchWrongInItsLastMatrix(Batches):
         return results
 
 
-class TrustedSevens(ScipyBackend):
-    def trusted_kernel(self, method, /):
-        right = super().trusted_kernel(method)
-        return (lambda *arguments: sevens(right(*arguments))) if method == "csr_gather" else right
-
-
 class SoftmaxOfSevens(ScipyBackend):
     def csr_softmax(self, handle, scores, /):
         return sevens(scores)
@@ -110,22 +105,6 @@ class SoftmaxOfSevens(ScipyBackend):
 class TakeOfSevens(ScipyBackend):
     def take_entries(self, values, index, /):
         return sevens(values[index])
-
-
-class AllInRowZero(ScipyBackend):
-    def csr_entry_rows(self, handle, /):
-        return 0 * super().csr_entry_rows(handle)
-
-
-class NeverCanonical(ScipyBackend):
-    def csr_is_canonical(self, handle, /):
-        return False
-
-
-class MergesIntoOneSlot(ScipyBackend):
-    def csr_merged(self, handle, /):
-        merged, slots = super().csr_merged(handle)
-        return merged, 0 * slots
 
 
 class SortsNothing(ScipyBackend):
@@ -141,18 +120,15 @@ def batch_product(a):
 @pytest.mark.parametrize(
     ("kind", "workload", "message"),
     [
-        (PlainProductOfSevens, lambda a: a @ np.ones(2), "csr_plain_matmul.* is 7.0, not 3.0"),
-        (PlainProductOfSevens, lambda a: a @ np.ones((2, 3)), "csr_plain_matmul.* is 7.0, not 3.0"),
+        (BoundSevens, lambda a: a @ np.ones(2), "csr_matmul.* is 7.0, not 3.0"),
+        (BoundSevens, lambda a: a @ np.ones((2, 3)), "csr_matmul.* is 7.0, not 3.0"),
         (PlainSumOfSevens, lambda a: a + a, "csr_plain_add.* is 7.0, not 2.0"),
         (PlainSumOnTheLeftPattern, lambda a: a + a.T, "csr_plain_add.*indptr"),
         (BatchOfSevens, batch_product, r"csr_batched for csr_matmul.*matrix \[0\].* is 7.0"),
         (BatchWrongInItsLastMatrix, batch_product, r"csr_batched for csr_matmul.*matrix \[2\].* is 7.0"),
-        (TrustedSevens, lambda a: a.gather(np.ones((2, 2))), "csr_gather.* is 7.0"),
+        (BoundSevens, lambda a: a.gather(np.ones((2, 2))), "csr_gather.* is 7.0"),
         (SoftmaxOfSevens, lambda a: a.softmax(0), "csr_softmax.* is 7.0"),
         (TakeOfSevens, lambda a: a.T, "take_entries.* is 7.0"),
-        (AllInRowZero, lambda a: a.to_coo(), "csr_entry_rows"),
-        (NeverCanonical, lambda a: a.is_canonical, "csr_is_canonical"),
-        (MergesIntoOneSlot, lambda a: a[:, ::-1].coalesce(), "csr_merged"),
         (SortsNothing, lambda a: a.from_coo([1, 0], [0, 0], None, (2, 2), backend=a.backend), "csr_sort_coordinates"),
     ],
 )

@@ -3,9 +3,10 @@
 import numpy as np
 from emulated.host import HOST
 
-from sparsecore_backends._base.cuda import CudaOps
 from sparsecore_backends._base.numpy_arrays import NumpyArrayOps
+from sparsecore_backends._base.tuned import TunedOps
 from sparsecore_backends._kernels.cuda import runs
+from sparsecore_backends._kernels.cuda.devices import CudaDevices
 from sparsecore_backends._kernels.portable.kernels import Kernels
 
 
@@ -28,8 +29,18 @@ class OnHost:
 
 
 class Emulated:
+    def __init__(self, *, kernels="auto"):
+        self._cuda = CudaDevices(self._library_on, kernels, self.name)
+
+    @property
+    def options(self):
+        return self._cuda.options
+
+    def synchronize(self, device):
+        self._kernels_on(device).settle()
+
     def _kernels_on(self, device):
-        kernels = self._cuda_kernels_on(device)
+        kernels = self._cuda.kernels_on(device, self)
         # The suite's limit on temporaries is sized for host memory.
         kernels.chunk_elements = Kernels.chunk_elements
         return kernels
@@ -58,7 +69,7 @@ class NumpyLibrary(OnHost):
         return array.strides
 
 
-class EmulatedArrays(Emulated, CudaOps, NumpyArrayOps):
+class EmulatedArrays(Emulated, TunedOps, NumpyArrayOps):
     """The CUDA routes on plain NumPy arrays."""
 
     name = "emulated arrays"

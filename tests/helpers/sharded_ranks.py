@@ -14,6 +14,7 @@ import torch.distributed as dist
 from support import random_tensor
 
 import sparsecore as sc
+from sparsecore._dispatch import context
 from sparsecore.distributed import ShardedCsrTensor
 
 TIMEOUT = 60
@@ -73,22 +74,22 @@ def chain():
 
 
 def only_touched_rows_travel_and_the_local_block_does_not_wait():
-    sharded, rank, events = chain(), dist.get_rank(), []
-    exchange, multiply = dist.all_to_all_single, type(sharded.local.backend).csr_matmul
+    rank, events, exchange = dist.get_rank(), [], dist.all_to_all_single
+    sharded, bind = chain(), context.bind_kernel
 
     def logged_exchange(arriving, sent, *args, **options):
         events.append((len(sent), len(arriving)))
         work = exchange(arriving, sent, *args, **options)
         return mock.Mock(wait=lambda: (events.append("wait"), work.wait()))
 
-    def logged_multiply(*args):
-        events.append("product")
-        return multiply(*args)
+    def logged_bind(backend, primitive, args):
+        kernel = bind(backend, primitive, args)
+        return (lambda *args: events.append("product") or kernel(*args)) if primitive.name == "matmul" else kernel
 
     x = torch.full((4, 2), rank + 1.0, dtype=torch.float64, requires_grad=True)
     with (
         mock.patch.object(dist, "all_to_all_single", logged_exchange),
-        mock.patch.object(type(sharded.local.backend), "csr_matmul", logged_multiply),
+        mock.patch.object(context, "bind_kernel", logged_bind),
     ):
         product = sharded.with_values(sharded.local.values * 1) @ x
         product.sum().backward()

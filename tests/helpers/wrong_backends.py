@@ -53,8 +53,8 @@ def truncates_columns_to_32_bits(self, right, indptr, indices, shape):
 
 @wrong("csr_indices", 12)
 def leaks_its_indices(self, right, handle):
-    handle.pattern.indices = np.require(handle.pattern.indices, requirements="W")
-    return handle.pattern.indptr.copy(), handle.pattern.indices
+    handle.indices = np.require(handle.indices, requirements="W")
+    return handle.indptr.copy(), handle.indices
 
 
 @wrong("csr_indices", 7)
@@ -455,16 +455,7 @@ def forgets_to_record_gathers(self, right, context, primitive, *args):
     return right(context, primitive, *args).detach() if primitive.name == "gather" else right(context, primitive, *args)
 
 
-# Shortcuts. `ScipyBackend` has none, so these are made of its methods.
-
-
-def plain_product(self, handle, values, rhs):
-    fits = values.ndim == 1 and rhs.ndim in (1, 2) and values.dtype == rhs.dtype
-    if not fits:
-        return NotImplemented
-    if rhs.ndim == 1:
-        return self.csr_matmul(handle, values, rhs[:, None], False)[:, 0]
-    return self.csr_matmul(handle, values, rhs, False)
+# Sums without a plan. `ScipyBackend` has none, so these are made of its methods.
 
 
 def plain_sum(self, left, a, right, b, alpha, beta):
@@ -479,37 +470,15 @@ def first_seen(self, key, array):
     return vars(self).setdefault("seen", {}).setdefault((id(key), array.shape), (key, array.copy()))[1]
 
 
-@wrong("csr_plain_matmul", 11)
-def keeps_the_first_values_of_a_pattern(self, right, handle, values, rhs):
-    return plain_product(self, handle, first_seen(self, handle, values), rhs)
+@wrong("csr_plain_add", 11)
+def serves_only_repeats_and_with_the_old_values(self, right, left, a, other, b, alpha, beta):
+    is_new = (id(left), a.shape) not in vars(self).get("seen", {})
+    kept = first_seen(self, left, a)
+    return NotImplemented if is_new else plain_sum(self, left, kept, other, b, alpha, beta)
 
 
-@wrong("csr_plain_matmul", 11)
-def misses_values_rewritten_in_place(self, right, handle, values, rhs):
-    return plain_product(self, handle, first_seen(self, values, values), rhs)
-
-
-@wrong("csr_plain_matmul", 11)
-def serves_only_repeats_and_with_the_old_values(self, right, handle, values, rhs):
-    is_new = (id(handle), values.shape) not in vars(self).get("seen", {})
-    kept = first_seen(self, handle, values)
-    return NotImplemented if is_new else plain_product(self, handle, kept, rhs)
-
-
-@wrong("csr_plain_matmul", 35)
-def declines_small_widths_and_drops_a_tail(self, right, handle, values, rhs):
-    if rhs.ndim != 2 or rhs.shape[1] < 32:
-        return NotImplemented
-    return plain_product(self, handle, values, rhs * (np.arange(rhs.shape[1]) < rhs.shape[1] // 32 * 32))
-
-
-@wrong("csr_plain_matmul", 10)
-def ignores_spare_rows(self, right, handle, values, rhs):
-    return plain_product(self, handle, values, rhs[: self.csr_shape(handle)[1]] if rhs.ndim else rhs)
-
-
-@wrong("csr_plain_matmul", 5)
-def writes_and_then_declines(self, right, handle, values, rhs):
+@wrong("csr_plain_add", 5)
+def writes_and_then_declines(self, right, left, values, *rest):
     if values.flags.writeable:
         values.sort()
     return NotImplemented
@@ -612,28 +581,12 @@ def reverses_duplicates(self, right, rows, columns, shape):
 @wrong("csr_sort_coordinates", 12)
 def keeps_sorted_columns(self, right, rows, columns, shape):
     handle, order, slots = right(rows, columns, shape)
-    if np.array_equal(handle.pattern.indices, columns) and handle.pattern.indices.dtype == columns.dtype:
-        handle.pattern.indices = columns.view()
+    if np.array_equal(handle.indices, columns) and handle.indices.dtype == columns.dtype:
+        handle.indices = columns.view()
     return handle, order, slots
 
 
 # Plans
-
-
-@wrong("csr_entry_rows", 7)
-def counts_rows_in_16_bits(self, right, handle):
-    return right(handle) % 2**16
-
-
-@wrong("csr_is_canonical", 37)
-def overlooks_duplicates(self, right, handle):
-    return bool(np.all((np.diff(self.csr_indices(handle)[1]) >= 0) | (np.diff(rows_of(self, handle)) > 0)))
-
-
-@wrong("csr_merged", 37)
-def gives_slots_in_sorted_order(self, right, handle):
-    merged, slots = right(handle)
-    return merged, np.sort(slots)
 
 
 @wrong("csr_held_arrays", 37)
@@ -655,62 +608,77 @@ def clears_arrays_in_use(self, right, handle):
     right(handle)
 
 
-# Trusted kernels, beside public methods that are right
+# Bound functions, beside public methods that are right
 
 
-def wrong_when_trusted(method, rule):
+def wrong_when_bound(method, rule):
     def register(mistake):
-        def trusted_kernel(self, right, name):
-            return functools.partial(mistake, self, right(name)) if name == method else right(name)
+        def bind(self, right, name, *arguments):
+            found = right(name, *arguments)
+            return functools.partial(mistake, self, found) if name == method else found
 
-        trusted_kernel.__name__ = mistake.__name__
-        return wrong("trusted_kernel", rule)(trusted_kernel)
+        bind.__name__ = mistake.__name__
+        return wrong("bind", rule)(bind)
 
     return register
 
 
-@wrong_when_trusted("csr_matmul", 11)
+@wrong("bind", 11)
+def keeps_the_values_that_it_was_bound_for(self, right, name, *arguments):
+    found = right(name, *arguments)
+    if name != "csr_matmul" or found is None:
+        return found
+    return lambda handle, values, *rest: found(handle, arguments[1], *rest)
+
+
+@wrong_when_bound("csr_matmul", 11)
+def keeps_the_first_values_of_a_pattern(self, right, handle, values, *rest):
+    return self.csr_matmul(handle, first_seen(self, handle, values), *rest)
+
+
+@wrong_when_bound("csr_matmul", 35)
+def drops_the_tail_of_a_wide_operand(self, right, handle, values, rhs, transpose):
+    width = rhs.shape[1]
+    return self.csr_matmul(handle, values, rhs * (np.arange(width) < (width // 32 * 32 or width)), transpose)
+
+
+@wrong_when_bound("csr_matmul", 11)
 def trusts_that_values_never_change(self, right, handle, values, rhs, transpose):
-    return right(handle, first_seen(self, values, values), rhs, transpose)
+    return self.csr_matmul(handle, first_seen(self, values, values), rhs, transpose)
 
 
-@wrong_when_trusted("csr_sampled_matmul", 5)
+@wrong_when_bound("csr_sampled_matmul", 5)
 def trusts_the_layout(self, right, handle, lhs, rhs):
-    return right(handle, lhs.ravel("K").reshape(lhs.shape), rhs)
+    return self.csr_sampled_matmul(handle, lhs.ravel("K").reshape(lhs.shape), rhs)
 
 
-@wrong_when_trusted("csr_add", 4)
+@wrong_when_bound("csr_add", 4)
 def trusts_a_zero_coefficient(self, right, plan, a, b, alpha, beta):
     return right(plan, a, np.zeros_like(b) if beta == 0 else b, alpha, beta)
 
 
-@wrong_when_trusted("csr_add", 10)
-def trusts_a_plan(self, right, plan, *arguments):
-    return right(self.csr_add_prepare(plan.left, plan.right), *arguments)
-
-
-@wrong_when_trusted("csr_scatter_add", 6)
+@wrong_when_bound("csr_scatter_add", 6)
 def trusts_single_precision(self, right, handle, values):
     return right(handle, values.astype(np.complex64).astype(complex) if values.dtype == complex else values)
 
 
-@wrong_when_trusted("csr_gather", 35)
+@wrong_when_bound("csr_gather", 35)
 def declines_a_required_method(self, right, handle, dense):
-    return right(handle, dense) if self.csr_nnz(handle) else NotImplemented
+    return self.csr_gather(handle, dense) if self.csr_nnz(handle) else NotImplemented
 
 
-@wrong_when_trusted("csr_gather", 34)
+@wrong_when_bound("csr_gather", 34)
 def lends_a_full_matrix(self, right, handle, dense):
     result = right(handle, dense)
     return dense.reshape(-1) if np.array_equal(result, dense.reshape(-1)) else result
 
 
-@wrong_when_trusted("take_entries", 11)
+@wrong_when_bound("take_entries", 11)
 def answers_for_a_take_that_it_lacks(self, right, values, index):
     return first_seen(self, values, values)[index]
 
 
-@wrong_when_trusted("csr_transpose_with_permutation", 18)
+@wrong_when_bound("csr_transpose_with_permutation", 18)
 def lends_the_inverse_permutation(self, right, handle):
     transposed, permutation = right(handle)
     return transposed, np.argsort(permutation)
@@ -857,10 +825,9 @@ def hands_back_the_right_summand(self, right, left, a, other, b, alpha, beta):
     return handle, or_an_equal_input(values, b)
 
 
-@wrong("csr_plain_matmul", 34)
-def hands_back_the_vector(self, right, handle, values, rhs):
-    result = plain_product(self, handle, values, rhs)
-    return or_an_equal_input(result, rhs) if rhs.ndim == 1 else result
+@wrong_when_bound("csr_matmul", 34)
+def hands_back_the_operand_when_bound(self, right, handle, values, rhs, transpose):
+    return or_an_equal_input(self.csr_matmul(handle, values, rhs, transpose), rhs)
 
 
 @wrong("csr_batched", 34, ReferenceBackend)

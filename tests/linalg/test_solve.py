@@ -177,8 +177,7 @@ def test_a_wrong_fused_iteration_is_caught():
 
 @pytest.mark.parametrize("method", [CG, BiCGStab])
 def test_the_generic_route_rarely_reads_a_number_back(method, monkeypatch):
-    ops, counts = sc.get_backend("example"), {"reads": 0, "steps": 0}
-    A = sc.CsrTensor.from_scipy(poisson(400, 1), backend=ops, device="device1")
+    ops, counts = type(sc.get_backend("example"))(), {"reads": 0, "steps": 0}
     b = ops.from_host(np.arange(400.0), "device1")
 
     def counted(name, function):
@@ -192,6 +191,7 @@ def test_the_generic_route_rarely_reads_a_number_back(method, monkeypatch):
         monkeypatch.setattr(type(b), name, counted("reads", getattr(type(b), name)))
     monkeypatch.setattr(ops, "csr_matmul", counted("steps", lambda handle, values, rhs, transpose: dense @ rhs))
     dense = ops.from_host(poisson(400, 1).toarray(), "device1")
+    A = sc.CsrTensor.from_scipy(poisson(400, 1), backend=ops, device="device1")
     assert solve(A, b, method()).device == b.device
     assert counts["steps"] >= 400
     assert counts["reads"] < counts["steps"] / 8

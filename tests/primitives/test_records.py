@@ -8,8 +8,8 @@ import torch
 
 import sparsecore as sc
 from sparsecore._contract.primitive import Derivative, Method
-from sparsecore._primitives.define import define
-from sparsecore.extensions import PRIMITIVES
+from sparsecore._dispatch.capabilities import KERNELS
+from sparsecore.extensions import PRIMITIVES, Primitive
 from sparsecore_backends import ScipyBackend, TorchBackend
 
 
@@ -20,24 +20,28 @@ def test_a_record_is_whole(primitive):
     if method is not None:
         assert method.is_optional != hasattr(sc.SparseOps, method.name)
         assert method.name.removeprefix("csr_") == primitive.name
-        assert hasattr(sc.get_backend("reference"), method.name) or method.oracle is not None
+        assert hasattr(sc.get_backend("reference"), method.name) or method.oracle or method.arguments is None
         if hasattr(TorchBackend, method.name):
-            assert len(inspect.signature(getattr(TorchBackend, method.name)).parameters) == 1 + method.arity
+            declared = getattr(sc.SparseOps, method.name, None) or KERNELS[method.name]
+            assert (
+                inspect.getfullargspec(inspect.unwrap(getattr(TorchBackend, method.name))).args[1:]
+                == (inspect.getfullargspec(declared).args[1:])
+            )
 
 
 @pytest.fixture
 def doubled():
     """A primitive of which nothing but its record knows."""
-    primitive = define(
+    primitive = Primitive(
         "doubled",
         ranks=(1,),
         operand_shapes=lambda values, a: ((a.nnz,),),
         core_shape=lambda values, a: (a.nnz,),
         kernel=lambda context, values, a: 2 * values,
-        method=Method("csr_doubled", 2),
+        method=Method("csr_doubled"),
         derivative=Derivative("linear", (lambda context, grad, values, a: context.call(primitive, grad, a),)),
     )
-    yield lambda a: a._structure.context.call(primitive, a.values, a._structure)
+    yield lambda a: a._pattern.context.call(primitive, a.values, a._pattern)
     del PRIMITIVES["doubled"]
 
 

@@ -28,8 +28,8 @@ def test_a_wrapper_is_not_bypassed_by_the_hooks_that_it_forwards():
         def __getattr__(self, name):
             return getattr(sc.get_backend("scipy"), name)
 
-    assert sc.extensions.capabilities_of("scipy").offers("csr_entry_rows")
-    assert not sc.extensions.capabilities_of(Wrapper()).offers("csr_entry_rows")
+    assert sc.extensions.capabilities_of("scipy").offers("csr_take_rows")
+    assert not sc.extensions.capabilities_of(Wrapper()).offers("csr_take_rows")
 
 
 def test_coalesce_uses_an_overridden_sort():

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any, Literal
+from functools import cached_property, partial, wraps
+from typing import Any, Literal, cast
 
 from array_api_compat import to_device
 from numpy.typing import NDArray
@@ -14,25 +14,27 @@ from typing_extensions import TypeVar
 from sparsecore import CsrAddition, CsrData
 from sparsecore.toolkit import Array, Device, Shape, resolve_device
 
-from .._kernels.pattern import Pattern, arrays_in
+from .._kernels.pattern import CsrPattern, Matrix, Summand
 from .._kernels.portable.kernels import Kernels
-from .handle import CsrHandle
 from .identity import BackendBase
-from .unchecked import Unchecked
 
 A = TypeVar("A", default=Any)
 F = TypeVar("F", bound=Callable[..., Any])
 
-_FRONTS: set[object] = set()
+
+def validated(method: F) -> F:
+    """Put the validator's method of the same name in front. What that returns replaces the last arguments."""
+
+    @wraps(method)
+    def validating(self: BackendBase[Any, Any], /, *args: Any) -> Any:
+        last = getattr(self._validator, method.__name__)(*args) or ()
+        return method(self, *args[: len(args) - len(last)], *last)
+
+    validating.unchecked = method  # type: ignore[attr-defined]
+    return cast("F", validating)
 
 
-def fronts_kernel(method: F) -> F:
-    """Mark a method that only guards its namesake in `Unchecked`, so that the frontend may go round it."""
-    _FRONTS.add(method)
-    return method
-
-
-class ArrayApiOps(BackendBase[A, CsrHandle]):
+class ArrayApiOps(BackendBase[A, CsrPattern]):
     """A backend for any array library that follows the array API.
 
     A subclass gives `name`, `xp`, `from_host`, `to_host` and `scatter_reduce`, and may override any
@@ -57,10 +59,6 @@ class ArrayApiOps(BackendBase[A, CsrHandle]):
     array([3.])
     """
 
-    def _has_kernel(self, primitive: str) -> bool:
-        """Tell whether some device has a kernel for a primitive that the class has no method for."""
-        return False
-
     @abstractmethod
     def to_host(self, array: A, /) -> NDArray[Any]:
         """Return one of the backend's arrays as a NumPy array. bfloat16 becomes float32."""
@@ -76,190 +74,179 @@ class ArrayApiOps(BackendBase[A, CsrHandle]):
     def _kernels_on(self, device: Device) -> Kernels:
         return self._portable_kernels
 
-    @cached_property
-    def _unchecked(self) -> Unchecked:
-        return Unchecked(self._validator, self._kernels_on)
-
-    def _is_ours(self, method: str) -> bool:
-        """Tell whether a method only guards its kernel. One that has been put in its place must not be bypassed."""
-        return getattr(getattr(self, method), "__func__", None) in _FRONTS
-
-    def trusted_kernel(self, method: str, /) -> Callable[..., Any] | None:
-        """Return a method without its checks, unless it is overridden. See `sparsecore.extensions.TrustedKernels`."""
-        if hasattr(self, method):
-            if not self._is_ours(method):
-                return None
-        elif not self._has_kernel(method.removeprefix("csr_")):
+    def bind(self, method: str, /, *args: Any) -> Callable[..., Any] | None:
+        """Return a method without its checks, and with its choices made. See `sparsecore.extensions.Routes`."""
+        if method in ("csr_indices", "csr_transpose_with_permutation"):
+            return self._lent_indices if method == "csr_indices" else self._lent_transpose
+        if (unchecked := getattr(getattr(self, method, None), "unchecked", None)) is None:
             return None
-        unchecked = self._unchecked.named(method)
-
-        def run(*args: Any) -> Any:
-            # A profiler or a mock may have taken the method's place since.
-            public = getattr(self, method, None)
-            if public is None or getattr(public, "__func__", None) in _FRONTS:
-                return unchecked(*args)
-            return public(*args)
-
-        return run
+        if method in ("csr_matmul", "csr_sampled_matmul"):
+            return getattr(args[0].kernels, method.replace("csr", "bind"))(*args) or partial(unchecked, self)
+        return partial(unchecked, self)
 
     # Handles
 
-    def _pattern(self, handle: CsrHandle) -> Pattern:
-        if type(handle) is not CsrHandle or (handle.owner is not self and handle.owner != self):
+    def _own(self, handle: CsrPattern) -> CsrPattern:
+        if type(handle) is not CsrPattern or (handle.owner is not self and handle.owner != self):
             raise self._foreign_handle(handle)
-        return handle.pattern
+        return handle
 
-    def _device_of(self, handle: CsrHandle) -> Device:
-        self._pattern(handle)
-        return handle.device
+    def _device_of(self, handle: CsrPattern) -> Device:
+        return self._own(handle).device
 
-    def csr_shape(self, handle: CsrHandle, /) -> Shape:
-        return self._pattern(handle).shape
+    def csr_shape(self, handle: CsrPattern, /) -> Shape:
+        return self._own(handle).shape
 
-    def csr_nnz(self, handle: CsrHandle, /) -> int:
-        return self._pattern(handle).nnz
+    def csr_nnz(self, handle: CsrPattern, /) -> int:
+        return self._own(handle).nnz
 
-    def csr_from_indices(self, indptr: A, indices: A, shape: Shape, /) -> CsrHandle:
+    def csr_from_indices(self, indptr: A, indices: A, shape: Shape, /) -> CsrPattern:
         return self._new_handle(indptr, indices, shape, None)
 
-    def _new_handle(self, indptr: Array, indices: Array, shape: Shape, values: Array) -> CsrHandle:
+    def _new_handle(self, indptr: Array, indices: Array, shape: Shape, values: Array) -> CsrPattern:
         kernels = self._kernels_on(indptr.device)
         pattern = kernels.pattern(kernels.enter(indptr), kernels.enter(indices), shape, copy=True)
+        pattern.values = values
         kernels.settle()
-        return CsrHandle(self, kernels, pattern, indptr.device, values)
+        return pattern.owned_by(self, kernels, indptr.device)
 
-    def csr_sort_coordinates(self, rows: A, columns: A, shape: Shape, /) -> tuple[CsrHandle, A, A | None]:
+    def csr_sort_coordinates(self, rows: A, columns: A, shape: Shape, /) -> tuple[CsrPattern, A, A | None]:
         like: Array = rows
         kernels = self._kernels_on(like.device)
-        indptr, indices, order, slots = kernels.sort_coordinates(kernels.view(rows), kernels.view(columns), shape)
-        handle = CsrHandle(self, kernels, kernels.canonical_pattern(indptr, indices, shape), like.device)
+        indptr, indices, order, slots = kernels.sort_coordinates(kernels.glance(rows), kernels.glance(columns), shape)
+        handle = kernels.canonical_pattern(indptr, indices, shape).owned_by(self, kernels, like.device)
         kernels.settle()
         # The handle keeps neither array, so they need no copies.
         return handle, kernels.lend(order), None if slots is None else kernels.lend(slots)
 
-    @fronts_kernel
-    def csr_indices(self, handle: CsrHandle, /) -> tuple[A, A]:
-        pattern = self._pattern(handle)
-        return handle.kernels.share(pattern.indptr), handle.kernels.share(pattern.indices)
+    def _lent_indices(self, handle: CsrPattern) -> tuple[A, A]:
+        return handle.kernels.lend(handle.indptr), handle.kernels.lend(handle.indices)
 
-    def csr_from_data(self, data: CsrData, device: Device, /) -> CsrHandle:
+    def csr_indices(self, handle: CsrPattern, /) -> tuple[A, A]:
+        return self._own(handle).kernels.share(handle.indptr), handle.kernels.share(handle.indices)
+
+    def csr_from_data(self, data: CsrData, device: Device, /) -> CsrPattern:
         values = self._validator.csr_from_data(data, device)
         indptr, indices = (self.from_host(array - data.index_base, device) for array in (data.indptr, data.indices))
         return self._new_handle(indptr, indices, data.shape, values)
 
-    def csr_to_data(self, handle: CsrHandle, values: A, /) -> CsrData:
-        self._validator.csr_to_data(handle, values)
+    @validated
+    def csr_to_data(self, handle: CsrPattern, values: A, /) -> CsrData:
         indptr, indices = map(self.to_host, self.csr_indices(handle))
-        return CsrData(indptr, indices, self.to_host(values).copy(), handle.pattern.shape)
+        return CsrData(indptr, indices, self.to_host(values).copy(), handle.shape)
 
     def _moved(self, array: Array, device: Device) -> Array:
         return to_device(array, device)
 
-    def csr_to_device(self, handle: CsrHandle, device: Device, /) -> CsrHandle:
+    def csr_to_device(self, handle: CsrPattern, device: Device, /) -> CsrPattern:
         device = resolve_device("csr_to_device", self, device)
         if device == self._device_of(handle):
             return handle
         indptr, indices = (self._moved(array, device) for array in self.csr_indices(handle))
         values = None if handle.values is None else self._moved(self.csr_values(handle), device)
-        return self._new_handle(indptr, indices, handle.pattern.shape, values)
+        return self._new_handle(indptr, indices, handle.shape, values)
 
-    def csr_values(self, handle: CsrHandle, /) -> A:
-        pattern, values = self._pattern(handle), handle.values
+    def csr_values(self, handle: CsrPattern, /) -> A:
+        values: A = self._own(handle).values
         if values is None:
-            values = self.xp.zeros(pattern.nnz, dtype=self.xp.asarray(0.0).dtype, device=handle.device)
+            values = self.xp.zeros(handle.nnz, dtype=self.xp.asarray(0.0).dtype, device=handle.device)
         for permutation in handle.permutations:
             values = self.xp.take(values, handle.kernels.share(permutation))
-        result: A = values
-        return result
+        return values
 
     # Plans
 
-    def csr_entry_rows(self, handle: CsrHandle, /) -> A:
-        pattern = self._pattern(handle)
-        rows: A = handle.kernels.lend(pattern.plan(handle.kernels.entry_rows))
-        return rows
+    def csr_held_arrays(self, handle: CsrPattern, /) -> Iterator[Array]:
+        return self._own(handle).held_arrays()
 
-    def csr_is_canonical(self, handle: CsrHandle, /) -> bool:
-        return self._pattern(handle).plan(handle.kernels.is_canonical)
+    def csr_release_plans(self, handle: CsrPattern, /) -> None:
+        self._own(handle).kernels.release(handle)
 
-    def csr_merged(self, handle: CsrHandle, /) -> tuple[CsrHandle, A]:
-        pattern, slots = self._pattern(handle).plan(handle.kernels.merged)
-        return handle.sibling(pattern), handle.kernels.lend(slots)
+    def _lent_transpose(self, handle: CsrPattern) -> tuple[CsrPattern, A]:
+        # Only the backend knows how much memory its plan takes.
+        self._validator.csr_transpose_with_permutation(handle)
+        flipped, permutation = handle.plan(handle.kernels.transposed)
+        if handle.values is not None:
+            # The first transposition sorted the rows, so the third undoes the second.
+            earlier = handle.permutations
+            flipped.values, flipped.permutations = (
+                handle.values,
+                earlier[:1] if earlier[1:] else (*earlier, permutation),
+            )
+        return handle.adopt(flipped), handle.kernels.lend(permutation)
 
-    def csr_held_arrays(self, handle: CsrHandle, /) -> Iterator[Array]:
-        return arrays_in(self._pattern(handle))
+    def csr_transpose_with_permutation(self, handle: CsrPattern, /) -> tuple[CsrPattern, A]:
+        flipped, permutation = self._lent_transpose(handle)
+        return flipped, handle.kernels.share(handle.kernels.view(permutation))
 
-    def csr_release_plans(self, handle: CsrHandle, /) -> None:
-        self._pattern(handle).plans.clear()
-
-    @fronts_kernel
-    def csr_transpose_with_permutation(self, handle: CsrHandle, /) -> tuple[CsrHandle, A]:
-        transposed, permutation = self._unchecked.csr_transpose_with_permutation(handle)
-        return transposed, handle.kernels.share(handle.kernels.view(permutation))
-
-    def csr_add_prepare(self, left: CsrHandle, right: CsrHandle, /) -> CsrAddition[A, CsrHandle]:
-        self._validator.csr_add_prepare(left, right)
+    @validated
+    def csr_add_prepare(self, left: CsrPattern, right: CsrPattern, /) -> CsrAddition[A, CsrPattern]:
         kernels = left.kernels
-        union, left_entries, right_entries = kernels.add_prepare(left.pattern, right.pattern)
-        plan = CsrAddition(left, right, left.sibling(union), kernels.share(left_entries), kernels.share(right_entries))
+        union, left_entries, right_entries = kernels.add_prepare(left, right)
+        plan = CsrAddition(left, right, left.adopt(union), kernels.share(left_entries), kernels.share(right_entries))
         kernels.settle()
         return plan
 
-    def csr_product_pattern(self, left: CsrHandle, right: CsrHandle, /) -> CsrHandle:
-        self._validator.csr_product_pattern(left, right)
-        return left.sibling(left.kernels.product_pattern(left.pattern, right.pattern))
+    @validated
+    def csr_product_pattern(self, left: CsrPattern, right: CsrPattern, /) -> CsrPattern:
+        return left.adopt(left.kernels.product_pattern(left, right))
 
-    # Kernels
+    # Kernels. Arrays cross to those of the handle's device.
 
-    @fronts_kernel
+    @validated
     def csr_add(
-        self, plan: CsrAddition[A, CsrHandle], left_values: A, right_values: A, alpha: complex, beta: complex, /
+        self, plan: CsrAddition[A, CsrPattern], left_values: A, right_values: A, alpha: complex, beta: complex, /
     ) -> A:
-        alpha, beta = self._validator.csr_add(plan, left_values, right_values, alpha, beta)
-        return self._unchecked.csr_add(plan, left_values, right_values, alpha, beta)
+        kernels: Kernels = plan.output.kernels
+        left = Summand(plan.left, kernels.enter(plan.left_entries), kernels.enter(left_values), alpha)
+        right = Summand(plan.right, kernels.enter(plan.right_entries), kernels.enter(right_values), beta)
+        return kernels.leave(kernels.add(plan.output, left, right), left_values)
 
-    @fronts_kernel
+    @validated
     def csr_sampled_sparse_matmul(
         self,
-        pattern: CsrHandle,
-        left: CsrHandle,
+        pattern: CsrPattern,
+        left: CsrPattern,
         left_values: A,
-        right: CsrHandle,
+        right: CsrPattern,
         right_values: A,
         transpose_left: bool,
         transpose_right: bool,
         /,
     ) -> A:
-        arguments = pattern, left, left_values, right, right_values, transpose_left, transpose_right
-        self._validator.csr_sampled_sparse_matmul(*arguments)
-        return self._unchecked.csr_sampled_sparse_matmul(*arguments)
+        kernels: Kernels = pattern.kernels
+        first, second = Matrix(left, kernels.enter(left_values)), Matrix(right, kernels.enter(right_values))
+        result = kernels.sampled_sparse_matmul(pattern, first, second, transpose_left, transpose_right)
+        return kernels.leave(result, left_values)
 
-    @fronts_kernel
-    def csr_matmul(self, handle: CsrHandle, values: A, rhs: A, transpose: bool, /) -> A:
-        self._validator.csr_matmul(handle, values, rhs, transpose)
-        return self._unchecked.csr_matmul(handle, values, rhs, transpose)
+    @validated
+    def csr_matmul(self, handle: CsrPattern, values: A, rhs: A, transpose: bool, /) -> A:
+        kernels: Kernels = handle.kernels
+        factors = kernels.for_products(kernels.view(values))
+        return kernels.leave(kernels.matmul(handle, factors, kernels.view(rhs), transpose), rhs)
 
-    @fronts_kernel
-    def csr_sampled_matmul(self, handle: CsrHandle, lhs: A, rhs: A, /) -> A:
-        self._validator.csr_sampled_matmul(handle, lhs, rhs)
-        return self._unchecked.csr_sampled_matmul(handle, lhs, rhs)
+    @validated
+    def csr_sampled_matmul(self, handle: CsrPattern, lhs: A, rhs: A, /) -> A:
+        kernels: Kernels = handle.kernels
+        rhs_t = kernels.xp.matrix_transpose(kernels.view(rhs))
+        return kernels.leave(kernels.sampled_matmul(handle, kernels.readable(kernels.view(lhs)), rhs_t), lhs)
 
-    @fronts_kernel
-    def csr_gather(self, handle: CsrHandle, dense: A, /) -> A:
-        self._validator.csr_gather(handle, dense)
-        return self._unchecked.csr_gather(handle, dense)
+    @validated
+    def csr_gather(self, handle: CsrPattern, dense: A, /) -> A:
+        kernels: Kernels = handle.kernels
+        return kernels.leave(kernels.gather(handle, kernels.view(dense)), dense)
 
-    @fronts_kernel
-    def csr_scatter_add(self, handle: CsrHandle, values: A, /) -> A:
-        self._validator.csr_scatter_add(handle, values)
-        return self._unchecked.csr_scatter_add(handle, values)
+    @validated
+    def csr_scatter_add(self, handle: CsrPattern, values: A, /) -> A:
+        kernels: Kernels = handle.kernels
+        return kernels.leave(kernels.scatter_add(handle, kernels.enter(values)), values)
 
-    @fronts_kernel
-    def csr_to_dense(self, handle: CsrHandle, values: A, /) -> A:
-        self._validator.csr_to_dense(handle, values)
-        return self._unchecked.csr_to_dense(handle, values)
+    @validated
+    def csr_to_dense(self, handle: CsrPattern, values: A, /) -> A:
+        kernels: Kernels = handle.kernels
+        return kernels.leave(kernels.scatter_add(handle, kernels.hide_shadowed(handle, kernels.enter(values))), values)
 
-    @fronts_kernel
-    def csr_to_dense_backward(self, handle: CsrHandle, grad: A, /) -> A:
-        self._validator.csr_to_dense_backward(handle, grad)
-        return self._unchecked.csr_to_dense_backward(handle, grad)
+    @validated
+    def csr_to_dense_backward(self, handle: CsrPattern, grad: A, /) -> A:
+        kernels: Kernels = handle.kernels
+        return kernels.leave(kernels.hide_shadowed(handle, kernels.gather(handle, kernels.view(grad))), grad)

@@ -15,14 +15,12 @@ from .._kernels import destination
 from .._kernels.interrupts import uninterrupted
 from .._kernels.portable.kernels import Kernels
 from .._kernels.portable.numpy_scatter import scatter_reduce
-from .._kernels.tiers import compiled_kernels
-from .optional import OptionalOps
-from .subsets import SubsetOps
+from .tuned import TunedOps
 
 A = TypeVar("A", default=Any)
 
 
-class CpuOps(OptionalOps[A], SubsetOps[A]):
+class CpuOps(TunedOps[A]):
     """A backend with the threaded SIMD kernels of `numpy`, for a library whose arrays lie in host memory.
 
     A subclass gives `name`, `xp`, `from_host` and `to_host`. Each kernel call goes through those two, so they
@@ -49,9 +47,6 @@ class CpuOps(OptionalOps[A], SubsetOps[A]):
         `out` must be no operand of the work, and the work must keep none of its products.
         """
         destination.compute_into(out, work)
-
-    def _has_kernel(self, primitive: str) -> bool:
-        return compiled_kernels().optional(primitive) is not None
 
     def scatter_reduce(self, values: A, index: A, size: int, op: Literal["sum", "max"], /) -> A:
         like: Any = values

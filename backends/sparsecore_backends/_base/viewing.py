@@ -18,18 +18,15 @@ class ViewingKernels(CpuKernels):
 
     def __init__(self, backend: ArrayApiOps[Any], device: Device) -> None:
         super().__init__()
-        self._to_host: Callable[[Array], Array] = backend.to_host
+        self.view = backend.to_host
         self._from_host: Callable[[Array], Array] = lambda array: backend.from_host(array, device)
         self._astype = backend.xp.astype
-
-    def view(self, array: Array) -> Array:
-        return self._to_host(array)
 
     def prepare(self, array: Array) -> Array:
         return super().prepare(array.astype(np.float32) if array.dtype == np.float16 else array)
 
-    def leave(self, result: Array, like: Any) -> Any:
-        return self._astype(self._from_host(result), like.dtype, copy=False)
+    def exit(self, dtype: Any) -> Callable[[Array], Array]:
+        return lambda result: self._astype(self._from_host(result), dtype, copy=False)
 
     def lend(self, indices: Array) -> Array:
         return self._from_host(indices)

@@ -12,11 +12,12 @@ from sparsecore import CsrData, DTypeError, MemorySpace
 from sparsecore.extensions import NativeArrays, Transfer
 from sparsecore.toolkit import STANDARD_DTYPES, Array, Device, Namespace, Shape, type_name
 
-from .._base.cuda import CudaOps
+from .._base.tuned import TunedOps
 from .._kernels.cuda import runs
 from .._kernels.cuda.arrays import ArrayKernels
+from .._kernels.cuda.devices import CudaDevices
 from .._kernels.cuda.kernels import Route
-from .._kernels.cuda.library import Library, Runner
+from .._kernels.cuda.library import Runner
 from . import devices, placement
 from .runtime import compatible, cupy, require_gpu, sparse
 
@@ -58,7 +59,7 @@ class CupyLibrary:
 
 
 @devices.selecting_devices
-class CupyBackend(CudaOps[Any]):
+class CupyBackend(TunedOps[Any]):
     """CuPy arrays on NVIDIA GPUs. It has run only on stand-ins for them: see docs/gpu.md.
 
     Parameters
@@ -78,14 +79,18 @@ class CupyBackend(CudaOps[Any]):
     dtypes: Collection[str] = ("float16", *STANDARD_DTYPES)
 
     def __init__(self, *, kernels: Route = "auto") -> None:
-        super().__init__(kernels=kernels)
+        self._cuda = CudaDevices(CupyLibrary, kernels, type(self).__name__)
         require_gpu()
 
-    def _library_on(self, device: Device) -> Library:
-        return CupyLibrary(device)
+    @property
+    def options(self) -> dict[str, Any]:
+        return self._cuda.options
 
     def _kernels_on(self, device: Device) -> ArrayKernels:
-        return self._cuda_kernels_on(device)
+        return self._cuda.kernels_on(device, self)
+
+    def synchronize(self, device: Device, /) -> None:
+        self._kernels_on(device).settle()
 
     def beside(self, work: Callable[..., T], /, *args: Any) -> T:
         return work(*args)  # Like the kernels, it is given its device by the class's decorator.

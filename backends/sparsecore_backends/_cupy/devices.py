@@ -14,7 +14,7 @@ from .runtime import cupy
 
 C = TypeVar("C", bound=type)
 
-_OTHER_KERNELS = ("beside", "scatter_reduce", "take_entries", "to_host", "native_matrix", "native_coo")
+_OTHER_KERNELS = ("beside", "bind", "scatter_reduce", "take_entries", "to_host", "native_matrix", "native_coo")
 
 
 def as_device(device: Device) -> Any:

@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,19 +19,19 @@ from sparsecore.toolkit import Array, Shape
 
 from .errors import NotCachedError
 from .interrupts import uninterrupted
-from .pattern import STACKING_METHODS, Matrix, Pattern, Product, Summand
+from .pattern import STACKING_METHODS, CsrPattern, Matrix, Product, Summand
 from .portable.scipy import ScipyKernels
 
 if TYPE_CHECKING:
     from .cpu.kernels import CpuKernels
-
-A = TypeVar("A")
 
 # A call is large from this many entries on, and a product also from this many multiplications.
 _MANY_ENTRIES = 1 << 13
 _MANY_TERMS = 1 << 21
 # A program that has built a matrix this large has already taken about as long as importing Numba does.
 _HUGE_ENTRIES = 1 << 22
+# And with one this large, about as long as compiling a kernel does.
+_VAST_ENTRIES = 1 << 25
 _IMPORT_SECONDS = 0.5
 _COMPILE_SECONDS = 2.0
 
@@ -55,34 +55,11 @@ class _Account:
     """Whether its kernels were found in the cache. None until somebody has looked."""
 
 
-# The plain tier's rough cost, in nanoseconds for each entry, and how many times `_COMPILE_SECONDS` the move takes.
-_COSTS = {
-    "add": (10, 1),
-    "add_prepare": (50, 3),
-    "cells": (30, 0.5),
-    "entry_rows": (3, 0.5),
-    "filtered": (3, 0.5),
-    "gather": (8, 0.5),
-    "intersect": (8, 1),
-    "is_canonical": (1, 0.5),
-    "line_sum": (1, 0.5),
-    "prepare": (4, 0.5),
-    "_product_pattern": (100, 3),
-    "scale_lines": (2, 0.5),
-    "scatter_add": (8, 0.5),
-    "sort_coordinates": (100, 2),
-    "take_columns": (5, 0.5),
-    "take_entries": (3, 0.5),
-    "take_rows": (2, 0.5),
-    "transposed": (10, 1),
-}
-
-
 def _is_large(entries: int, width: int = 1) -> bool:
     return entries >= _MANY_ENTRIES or entries * width >= _MANY_TERMS
 
 
-def _moved(pattern: Pattern, values: Array | None) -> Any:
+def _moved(pattern: CsrPattern, values: Array | None) -> Any:
     """Return the dtype of what a selection moves."""
     return (pattern.indices if values is None else values).dtype
 
@@ -93,12 +70,6 @@ class TieredKernels(ScipyKernels):
         self._accounts: dict[tuple[str, Any], _Account] = {}
         self._large_seconds = 0.0
 
-    def view(self, array: Array) -> Array:
-        return np.asarray(array)
-
-    def leave(self, result: Array, like: A) -> A:
-        return cast("A", result)
-
     # The same bits on both tiers
 
     def _account(self, method: str, dtype: Any) -> _Account:
@@ -108,15 +79,14 @@ class TieredKernels(ScipyKernels):
         """Tell whether to try the cache. That takes Numba, for which all methods' large calls pay together."""
         if seconds >= _IMPORT_SECONDS or entries >= _HUGE_ENTRIES:
             return True
-        return _is_large(entries) and ("numba" in sys.modules or self._large_seconds + seconds >= _IMPORT_SECONDS)
+        return _is_large(entries) and ("numba" in sys.modules or self._large_seconds >= _IMPORT_SECONDS)
 
     def _if_earned(self, method: str, entries: int, dtype: Any, work: Callable[[CpuKernels], Any]) -> Any:
         """Return `work` of the upper tier, or `NotImplemented` if `method` has not yet earned it."""
-        account, (nanoseconds, price) = self._account(method, dtype), _COSTS[method]
-        seconds = account.seconds + entries * nanoseconds * 1e-9
-        if seconds >= price * _COMPILE_SECONDS:
+        account = self._account(method, dtype)
+        if account.seconds >= _COMPILE_SECONDS or entries >= _VAST_ENTRIES:
             return work(compiled_kernels())
-        if account.cached or (account.cached is None and self._worth_a_look(seconds, entries)):
+        if account.cached or (account.cached is None and self._worth_a_look(account.seconds, entries)):
             try:
                 result = work(compiled_kernels(may_compile=False))
             except NotCachedError:
@@ -145,43 +115,43 @@ class TieredKernels(ScipyKernels):
     def take_entries(self, values: Array, index: Array) -> Array:
         return self._either("take_entries", len(index), values.dtype, values, index)
 
-    def entry_rows(self, pattern: Pattern) -> Array:
+    def entry_rows(self, pattern: CsrPattern) -> Array:
         return self._either("entry_rows", pattern.nnz, pattern.indices.dtype, pattern)
 
-    def is_canonical(self, pattern: Pattern) -> Any:
+    def is_canonical(self, pattern: CsrPattern) -> Any:
         return self._either("is_canonical", pattern.nnz, pattern.indices.dtype, pattern)
 
-    def transposed(self, pattern: Pattern) -> Any:
+    def transposed(self, pattern: CsrPattern) -> Any:
         return self._either("transposed", pattern.nnz, pattern.indices.dtype, pattern)
 
     def sort_coordinates(self, rows: Array, columns: Array, shape: Shape) -> Any:
         return self._either("sort_coordinates", len(rows), rows.dtype, rows, columns, shape)
 
-    def take_rows(self, pattern: Pattern, rows: Array, values: Array | None) -> Any:
+    def take_rows(self, pattern: CsrPattern, rows: Array, values: Array | None) -> Any:
         entries = pattern.nnz * len(rows) // max(1, pattern.shape[0])
         return self._either("take_rows", entries, _moved(pattern, values), pattern, rows, values)
 
-    def take_columns(self, pattern: Pattern, columns: Array, values: Array | None) -> Any:
+    def take_columns(self, pattern: CsrPattern, columns: Array, values: Array | None) -> Any:
         return self._either("take_columns", pattern.nnz, _moved(pattern, values), pattern, columns, values)
 
-    def filtered(self, pattern: Pattern, keep: Array, values: Array | None) -> Any:
+    def filtered(self, pattern: CsrPattern, keep: Array, values: Array | None) -> Any:
         return self._either("filtered", pattern.nnz, _moved(pattern, values), pattern, keep, values)
 
-    def intersect(self, left: Pattern, right: Pattern) -> Any:
+    def intersect(self, left: CsrPattern, right: CsrPattern) -> Any:
         return self._either("intersect", left.nnz + right.nnz, left.indices.dtype, left, right)
 
-    def cells(self, pattern: Pattern, values: Array, rows: Array, columns: Array) -> Any:
+    def cells(self, pattern: CsrPattern, values: Array, rows: Array, columns: Array) -> Any:
         if not _is_large(len(rows)):
             return super().cells(pattern, values, rows, columns)
         return self._either("cells", len(rows), values.dtype, pattern, values, rows, columns)
 
-    def line_sum(self, pattern: Pattern, values: Array, axis: int) -> Any:
+    def line_sum(self, pattern: CsrPattern, values: Array, axis: int) -> Any:
         return self._either("line_sum", pattern.nnz, (values.dtype, axis), pattern, values, axis)
 
-    def scale_lines(self, pattern: Pattern, values: Array, vector: Array, axis: int) -> Any:
+    def scale_lines(self, pattern: CsrPattern, values: Array, vector: Array, axis: int) -> Any:
         return self._either("scale_lines", pattern.nnz, (values.dtype, axis), pattern, values, vector, axis)
 
-    def add_prepare(self, left: Pattern, right: Pattern) -> Any:
+    def add_prepare(self, left: CsrPattern, right: CsrPattern) -> Any:
         return self._either("add_prepare", left.nnz + right.nnz, left.indices.dtype, left, right)
 
     def plain_add(self, left: Matrix, right: Matrix, alpha: complex, beta: complex) -> Any:
@@ -190,7 +160,7 @@ class TieredKernels(ScipyKernels):
         total = self._if_earned("add_prepare", entries, dtype, lambda upper: upper.plain_add(left, right, alpha, beta))
         return None if total is NotImplemented else total
 
-    def add(self, output: Pattern, left: Summand, right: Summand) -> Array:
+    def add(self, output: CsrPattern, left: Summand, right: Summand) -> Array:
         entries, dtype = left.pattern.nnz + right.pattern.nnz, left.values.dtype
         if dtype.kind == "c" and not {left.factor, right.factor} <= {1, -1}:
             # NumPy may fuse the steps of a complex product, and so round it in another way.
@@ -198,50 +168,38 @@ class TieredKernels(ScipyKernels):
             return add(output, left, right)
         return self._either("add", entries, dtype, output, left, right)
 
-    def gather(self, pattern: Pattern, dense: Array) -> Array:
+    def gather(self, pattern: CsrPattern, dense: Array) -> Array:
         return self._either("gather", pattern.nnz, dense.dtype, pattern, dense)
 
-    def scatter_add(self, pattern: Pattern, values: Array) -> Array:
+    def scatter_add(self, pattern: CsrPattern, values: Array) -> Array:
         return self._either("scatter_add", pattern.nnz, values.dtype, pattern, values)
 
-    def _product_pattern(self, left: Pattern, right: Pattern) -> Any:
+    def _product_pattern(self, left: CsrPattern, right: CsrPattern) -> Any:
         return self._either("_product_pattern", left.nnz + right.nnz, left.indices.dtype, left, right)
 
     # By size alone
 
-    def product(self, pattern: Pattern, dtype: np.dtype[Any], width: tuple[int, ...]) -> Product:
-        if _is_large(pattern.nnz, *width):
-            return compiled_kernels().product(pattern, dtype, width)
-        return super().product(pattern, dtype, width)
+    def product(self, pattern: CsrPattern, dtype: np.dtype[Any], width: int) -> Product:
+        product = compiled_kernels().product if _is_large(pattern.nnz, width) else super().product
+        return product(pattern, dtype, width)
 
-    def _matmul(self, pattern: Pattern, rhs: Array, values: Array) -> Array:
-        if _is_large(pattern.nnz, rhs.shape[1]):
-            return compiled_kernels()._matmul(pattern, rhs, values)
-        return super()._matmul(pattern, rhs, values)
+    def transposed_vector_product(self, pattern: CsrPattern, values: Array, y: Array) -> Array:
+        if _is_large(pattern.nnz):
+            return compiled_kernels().transposed_vector_product(pattern, values, y)
+        return super().transposed_vector_product(pattern, values, y)
 
-    def _transpose_matmul(self, pattern: Pattern, values: Array, rhs: Array) -> Array:
-        if rhs.shape[1] == 1 and _is_large(pattern.nnz):
-            return compiled_kernels()._transpose_matmul(pattern, values, rhs)
-        return super()._transpose_matmul(pattern, values, rhs)
+    def sampler(self, pattern: CsrPattern, dtype: np.dtype[Any], width: int) -> Product | None:
+        return compiled_kernels().sampler(pattern, dtype, width) if _is_large(pattern.nnz, width) else None
 
-    def _sampled_matmul(self, pattern: Pattern, rhs_t: Array, lhs: Array) -> Array:
-        if _is_large(pattern.nnz, lhs.shape[1]):
-            return compiled_kernels()._sampled_matmul(pattern, rhs_t, lhs)
-        with np.errstate(all="ignore"):
-            return super()._sampled_matmul(pattern, rhs_t, lhs)
-
-    def _sampled_sparse_matmul(self, mask: Pattern, left: Matrix, right: Matrix) -> Array:
+    def _sampled_sparse_matmul(self, mask: CsrPattern, left: Matrix, right: Matrix) -> Array:
         # A product of two small matrices has many times their entries.
         if _is_large(max(left.pattern.nnz, right.pattern.nnz, mask.nnz // 32)):
             return compiled_kernels()._sampled_sparse_matmul(mask, left, right)
         with np.errstate(all="ignore"):
             return super()._sampled_sparse_matmul(mask, left, right)
 
-    def optional(self, name: str) -> Callable[..., Array] | None:
-        return compiled_kernels().optional(name)
+    def optional(self, name: str, pattern: CsrPattern, width: int) -> Callable[..., Array] | None:
+        return compiled_kernels().optional(name, pattern, width) if _is_large(pattern.nnz, width) else None
 
     def takes_batch(self, method: str, size: int) -> bool:
         return method in STACKING_METHODS
-
-    def prefers_generic(self, pattern: Pattern, width: int) -> bool:
-        return not _is_large(pattern.nnz, width)

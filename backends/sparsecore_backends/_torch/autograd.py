@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from sparsecore.extensions import Primitive, Structure, Unsaved, adjoints, reads, tangent
+from sparsecore.extensions import Pattern, Primitive, Unsaved, adjoints, reads, tangent
 
 from .batched_gradients import one_by_one
 from .eager import jit_trace_paused
@@ -18,12 +19,12 @@ from .native import has_memory, require_storage
 
 
 def _described(arg: Any) -> str:
-    if isinstance(arg, Structure):
+    if isinstance(arg, Pattern):
         return f"<{arg.shape[0]}x{arg.shape[1]}, {arg.nnz} entries>"
     return repr(arg) if isinstance(arg, int | float | complex | Tensor) else type(arg).__name__
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(eq=False, slots=True, repr=False)
 class Call:
     """All of a primitive's call but its operands."""
 
@@ -36,14 +37,16 @@ class Call:
         return f"{self.primitive.name}({', '.join(map(_described, self.rest))})"
 
     def run(self, *operands: Tensor) -> Tensor:
-        if not self.context.has_kernel(self.primitive):
-            # Our kernels check this as they view an operand. The generic ones use torch's, which crash.
-            for operand in operands:
-                if type(operand) in (Tensor, torch.nn.Parameter) and has_memory(operand):
-                    require_storage(operand)
-        result: Tensor = self.primitive.run(self.context, *operands, *self.rest)
-        # autograd forbids in-place changes to a view that a Function returns.
-        return result.detach() if result._is_view() else result
+        for operand in operands:
+            # The generic kernels use torch's, which would crash.
+            if type(operand) in (Tensor, torch.nn.Parameter) and has_memory(operand):
+                require_storage(operand)
+        return _no_view(self.primitive.run(self.context, *operands, *self.rest))
+
+
+def _no_view(result: Tensor) -> Tensor:
+    """autograd forbids in-place changes to a view that a Function returns."""
+    return result.detach() if result._is_view() else result
 
 
 def _save(ctx: Any, call: Call, operands: tuple[Tensor, ...], output: Tensor) -> None:
@@ -113,26 +116,36 @@ class Differentiated(torch.autograd.Function):
 
 
 class _Recorded(torch.autograd.Function):
-    """`Differentiated` for reverse mode outside any transform. torch calls this form without binding a signature."""
+    """`Differentiated` for operands that have a form. torch calls this form without binding a signature."""
 
     @staticmethod
-    def forward(ctx: Any, call: Call, *operands: Tensor) -> Tensor:
-        output = call.run(*operands)
+    def forward(ctx: Any, bound: tuple[Call, Callable[..., Tensor]], *operands: Tensor) -> Tensor:
+        call, kernel = bound
+        output = _no_view(kernel(*operands, *call.rest))
         _save(ctx, call, operands, output)
         return output
 
     backward = Differentiated.backward
 
 
-def apply(context: Any, primitive: Primitive, *args: Any) -> Tensor:
+# `Function.apply` only adds the tests for transforms, which a form has passed.
+_apply_recorded: Callable[..., Tensor] = super(torch.autograd.Function, _Recorded).apply
+
+
+def record(context: Any, primitive: Primitive, kernel: Callable[..., Tensor], /, *args: Any) -> Callable[..., Tensor]:
     count = len(primitive.ranks)
-    tracing = torch._C._is_tracing()
-    # A traced call is replayed on other operands, which no operation has validated.
-    call, operands = Call(context.checking if tracing else context, primitive, args[count:]), args[:count]
+    if not (torch.is_grad_enabled() and True in [operand.requires_grad for operand in args[:count]]):
+        return kernel
+    return lambda *args: _apply_recorded((Call(context, primitive, args[count:]), kernel), *args[:count])
+
+
+def apply(context: Any, primitive: Primitive, *args: Any) -> Tensor:
+    """Run a primitive whose operands have no form."""
+    count = len(primitive.ranks)
+    call, operands = Call(context, primitive, args[count:]), args[:count]
     recording = torch.is_grad_enabled() and True in [operand.requires_grad for operand in operands]
     transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-    if not (recording or transformed or tracing):
+    if not (recording or transformed or torch._C._is_tracing()):
         return call.run(*operands)
-    function = Differentiated if transformed or tracing else _Recorded
-    result: Tensor = function.apply(call, *operands)  # type: ignore[no-untyped-call]
+    result: Tensor = Differentiated.apply(call, *operands)  # type: ignore[no-untyped-call]
     return result

@@ -16,10 +16,12 @@ from sparsecore.extensions import NativeArrays, Primitive, Transfer
 from sparsecore.toolkit import HALF_DTYPES, STANDARD_DTYPES, Device, Namespace, Shape
 
 from .._base.cpu import CpuOps
-from .._base.cuda import CudaOps
-from .._kernels.cuda.library import Library
+from .._kernels.cuda.devices import CudaDevices
+from .._kernels.cuda.kernels import Route
 from .._kernels.portable.kernels import Kernels
-from . import graph_operator, namespace, native, placement, routes, tokens  # noqa: F401  The first defines our operator.
+
+# Importing `graph_operator` defines our operator.
+from . import autograd, forms, graph_operator, namespace, native, placement, routes, tokens  # noqa: F401
 from .cpu import TensorKernels, lasting_view
 from .cuda import TorchLibrary
 
@@ -29,7 +31,7 @@ _CPU_KERNELS = TensorKernels()
 _INSIDE_VJP = ContextVar("inside_vjp", default=False)
 
 
-class TorchBackend(CudaOps[Tensor], CpuOps[Tensor]):
+class TorchBackend(CpuOps[Tensor]):
     """Differentiable operations on tensors: tuned kernels on the CPU and CUDA, and torch's own operations elsewhere.
 
     Parameters
@@ -50,15 +52,24 @@ class TorchBackend(CudaOps[Tensor], CpuOps[Tensor]):
     name: str = "torch"
     xp: Namespace = namespace
     dtypes: Collection[str] = (*HALF_DTYPES, *STANDARD_DTYPES)
+    _cuda = CudaDevices(TorchLibrary, "auto", name)
+
+    def __init__(self, *, kernels: Route = "auto") -> None:
+        self._cuda = CudaDevices(TorchLibrary, kernels, type(self).__name__)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self._cuda.options
 
     def _kernels_on(self, device: Device) -> Kernels:
         if device.type == "cpu":
             return _CPU_KERNELS
         # AMD's GPUs are called "cuda" too.
-        return self._cuda_kernels_on(device) if device.type == "cuda" and torch.version.cuda else self._portable_kernels
+        is_cuda = device.type == "cuda" and torch.version.cuda
+        return self._cuda.kernels_on(device, self) if is_cuda else self._portable_kernels
 
-    def _library_on(self, device: Device) -> Library:
-        return TorchLibrary(device)
+    def synchronize(self, device: Device, /) -> None:
+        self._kernels_on(device).settle()
 
     def total_memory(self, device: Device, /) -> int:
         if device.type == "cuda":
@@ -116,6 +127,9 @@ class TorchBackend(CudaOps[Tensor], CpuOps[Tensor]):
 
     def differentiate(self, context: Any, primitive: Primitive, /, *args: Any) -> Tensor:
         return routes.differentiate(context, primitive, *args)
+
+    form_of = staticmethod(forms.form_of)
+    record = staticmethod(autograd.record)
 
     def eagerly(self, work: Callable[..., T], /, *args: Any) -> T:
         return routes.eagerly(work, *args)

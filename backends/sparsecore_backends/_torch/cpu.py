@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar, cast
+import ctypes
+import sys
+from collections.abc import Callable
 
 import numpy as np
 import torch
 
-from sparsecore.toolkit import Array
+from sparsecore.toolkit import STANDARD_DTYPES, Array
 
 from .._kernels.cpu.kernels import CpuKernels
 from .._kernels.cpu.runtime.launch import Team
 from .._kernels.cpu.runtime.parts import Buffer
+from .forms import layout_of
 from .native import require_storage
-
-A = TypeVar("A")
 
 
 def _readable(tensor: torch.Tensor) -> torch.Tensor:
@@ -43,6 +44,13 @@ def _as_tensor(array: Buffer) -> torch.Tensor:
     return tensor.view(torch.bfloat16) if tensor.dtype == torch.int16 else tensor
 
 
+# All of memory as one buffer. NumPy views a part of it in a tenth of the time that an exchange with torch takes.
+_FIRST_ADDRESS = 64
+_MEMORY = memoryview((ctypes.c_char * (sys.maxsize - _FIRST_ADDRESS)).from_address(_FIRST_ADDRESS))
+_NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in (*STANDARD_DTYPES, "float16", "int32", "int64")}
+_NUMPY_DTYPES[torch.bfloat16] = np.dtype(np.int16)
+
+
 class TensorKernels(CpuKernels):
     """NumPy has no bfloat16, so its bits travel as int16, a dtype that no index array has."""
 
@@ -52,13 +60,19 @@ class TensorKernels(CpuKernels):
     def view(self, array: Array) -> Buffer:
         return _passing_view(array.detach().resolve_neg().view(torch.int16) if array.dtype == torch.bfloat16 else array)
 
+    def viewer(self, array: Array) -> Callable[[Array], Buffer] | None:
+        """The view does not keep the tensor alive. The caller does, for the length of one kernel."""
+        if array.dtype not in _NUMPY_DTYPES or (layout := layout_of(array)) is None:
+            return None
+        shape, dtype = tuple(array.shape), _NUMPY_DTYPES[array.dtype]
+        strides = None if layout is True else [stride * dtype.itemsize for stride in array.stride()]
+        return lambda tensor: np.ndarray(shape, dtype, _MEMORY, tensor.data_ptr() - _FIRST_ADDRESS, strides)
+
     def prepare(self, array: Buffer) -> Buffer:
         return super().prepare(_as_tensor(array).float().numpy() if array.itemsize == 2 else array)
 
-    def leave(self, result: Array, like: A) -> A:
-        operand: Any = like
-        tensor = _as_tensor(result)
-        return cast("A", tensor if tensor.dtype == operand.dtype else tensor.to(operand.dtype))
+    def exit(self, dtype: torch.dtype) -> Callable[[Buffer], torch.Tensor]:
+        return torch.from_numpy if dtype.itemsize > 2 else lambda result: _as_tensor(result).to(dtype)
 
     def lend(self, indices: Array) -> torch.Tensor:
         return torch.from_numpy(indices)

@@ -6,7 +6,6 @@ It is defined when the backend loads, so that a saved graph finds it.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sparsecore import UnsupportedError
-from sparsecore.extensions import PRIMITIVES, Primitive, Structure
+from sparsecore.extensions import PRIMITIVES, Pattern, Primitive
 
 from . import namespace
 from .autograd import Call, Differentiated
@@ -42,7 +41,7 @@ def flatten(
         if isinstance(arg, Tensor):
             kinds += "T"
             tensors.append(arg)
-        elif isinstance(arg, Structure | _Pattern):
+        elif isinstance(arg, Pattern | _Pattern):
             kinds += "P"
             tensors.append(token_of(arg))
             ints += [*arg.shape, arg.nnz]
@@ -112,7 +111,6 @@ _library.impl("run", lambda *args: untraced(_differentiable_run)(*args), "Autogr
 torch.library.register_fake("sparsecore::run", _fake_run, lib=_library)
 
 
-@dataclass(frozen=True, slots=True)
 class _OperatorCall(Call):
     def run(self, *operands: Tensor) -> Tensor:
         flat = flatten((*operands, *self.rest), attrgetter("token"))
@@ -127,11 +125,6 @@ class _GraphContext:
 
     def __init__(self, token: Tensor) -> None:
         self.token = token
-
-    @property
-    def checking(self) -> _GraphContext:
-        """The operator always checks its operands."""
-        return self
 
     def call(self, primitive: Primitive, *args: Any) -> Tensor:
         count = len(primitive.ranks)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import torch
@@ -60,12 +61,15 @@ def has_memory(tensor: torch.Tensor) -> bool:
     return torch._C._has_storage(tensor) and not tensor._is_zerotensor()
 
 
+def reach(tensor: torch.Tensor) -> int:
+    """Return how many elements lie from the tensor's first to its last."""
+    if tensor.is_contiguous():
+        return tensor.numel()
+    return 1 + sum(map(operator.mul, tensor.shape, tensor.stride())) - sum(tensor.stride())
+
+
 def require_storage(tensor: torch.Tensor) -> None:
     """Raise if the memory has been shrunk under the tensor, as sharding tools do to a parameter between uses."""
-    if tensor.is_contiguous():
-        reach = tensor.numel()
-    else:
-        reach = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
     held = tensor.untyped_storage().nbytes()
-    if reach and (int(tensor.storage_offset()) + reach) * tensor.itemsize > held:
+    if (count := reach(tensor)) and (int(tensor.storage_offset()) + count) * tensor.itemsize > held:
         raise ShapeError(f"A tensor of shape {tuple(tensor.shape)} has had its storage resized to {held} bytes.")

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from sparsecore import CsrAddition
-from sparsecore.extensions import Primitive, Structure
+from sparsecore.extensions import Pattern, Primitive
 
 from . import graph_operator
 from .eager import outside_transforms
@@ -74,7 +74,7 @@ def _put_together(arg: Any) -> Any:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _store(owner: Structure, work: Callable[..., Any], *args: Any) -> str:
+def _store(owner: Pattern, work: Callable[..., Any], *args: Any) -> str:
     """Run at compile time, which ties the graph to these very patterns. The result lives as long as `owner`."""
     name = f"traced_{next(_numbers)}"
     setattr(owner, name, outside_transforms(work, *map(_put_together, args)))
@@ -89,7 +89,7 @@ def _is_constant(arg: Any) -> bool:
     return (
         arg is None
         or arg is Ellipsis
-        or isinstance(arg, int | float | str | type | torch.device | Structure | CsrAddition | FunctionType)
+        or isinstance(arg, int | float | str | type | torch.device | Pattern | CsrAddition | FunctionType)
     )
 
 
@@ -97,7 +97,7 @@ with_graph_break = torch.compiler.disable(outside_transforms)  # type: ignore[no
 
 
 def eagerly(work: Callable[..., T], *args: Any) -> T:
-    owners = [arg for arg in args if isinstance(arg, Structure)]
+    owners = [arg for arg in args if isinstance(arg, Pattern)]
     parts = [_taken_apart(arg) for arg in args]
     # A pattern that depends on a tensor's contents cannot be known when the graph is compiled.
     result: T = (

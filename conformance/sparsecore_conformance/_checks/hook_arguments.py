@@ -1,4 +1,4 @@
-"""What hooks may be given and the methods never are: long batches, unchecked operands and altered plans."""
+"""What hooks may be given and the methods never are: long batches, awkward indices, and calls after another."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import sparsecore as sc
 from sparsecore.toolkit import Array
 
 from .._engine.calling import Namespace, Pattern, Results, Tensor
@@ -16,11 +15,11 @@ from .._engine.combinators import InTurn, Rewritten
 from .._engine.helpers import served
 from .._engine.inputs import OTHER_LAYOUTS, Dense, Input
 from .._engine.probing import Probe
-from .._engine.routes import Batched, Trusted
+from .._engine.routes import Batched, Bound
 from .._engine.target import Ops
 from . import methods
 from .builders import arrays_of, probe, raising, with_inputs
-from .cases import UNSORTED, WORKED_EXAMPLE, Draw, named_cases, small_cases, wide_cases
+from .cases import WORKED_EXAMPLE, Draw, named_cases, small_cases, wide_cases
 from .catalogue import ONCE, REAL, SPREAD, Cases, check
 from .optional_calls import BATCHABLE, REAL_KERNELS, plain_add, stacked
 
@@ -65,49 +64,6 @@ def sums_of_batches(dtype: str, backend: Ops) -> Cases:
         yield f"leading axes {first} and {second}", probe(plain_add, draw, inputs)
 
 
-def refuses_after_a_valid_call(ops: Any, oracle: bool, A: Pattern, a: Array, X: Array, a2: Array, X2: Array) -> bool:
-    """The first call may leave behind a kernel that was chosen for its operands."""
-    if oracle:
-        return True
-    ops.csr_plain_matmul(A, a, X)
-    try:
-        return ops.csr_plain_matmul(A, a2, X2) is NotImplemented
-    except sc.SparseError:
-        return True
-
-
-def product_after_another(S: Tensor, X: Array, a2: Array, X2: Array) -> Array:
-    S @ X
-    return S.with_values(a2) @ X2
-
-
-@check("csr_plain_matmul", 35, 10, dtypes=("float64",), needs="csr_plain_matmul")
-def unchecked_operands(dtype: str, backend: Ops) -> Cases:
-    draw, single = Draw("unchecked", dtype), Draw("unchecked", "float32")
-    for trailing in ((), (3,)):
-        values, rhs = draw.dense(4), draw.dense(3, *trailing)
-        valid: dict[str, Input] = {"A": WORKED_EXAMPLE, "a": values, "X": rhs, "a2": values, "X2": rhs}
-        misfits = {
-            "too many values": {"a2": draw.dense(5)},
-            "too few values": {"a2": draw.dense(3)},
-            "too many rows": {"X2": draw.dense(4, *trailing)},
-            "too few rows": {"X2": draw.dense(2, *trailing)},
-            "an operand of rank 0": {"X2": draw.dense()},
-        }
-        for name, changes in misfits.items():
-            yield name, probe(refuses_after_a_valid_call, draw, {**valid, **changes})
-        # These are valid for `@`, so the shortcut must decline them or give what `@` would.
-        unusual = {
-            "float32 values": {"a2": single.dense(4)},
-            "a float32 operand": {"X2": single.dense(3, *trailing)},
-            "an integer operand": {"X2": Dense(draw.rng.integers(-3, 4, (3, *trailing)))},
-            "as many matrices as entries": {"a2": draw.dense(4, 4)},
-            "as many operands as columns": {"X2": draw.dense(3, 3, 3)},
-        }
-        for name, changes in unusual.items():
-            yield name, probe(product_after_another, draw, {**valid, **changes})
-
-
 def take(ops: Any, xp: Namespace, oracle: bool, v: Array, index: Array) -> Array:
     return xp.take(v, index) if oracle else served(ops.take_entries, v, index)
 
@@ -135,26 +91,39 @@ def own_indices(ops: Ops, A: Pattern) -> Results:
     return ops.csr_indices(A)
 
 
-@check("trusted_kernel", 35, 16, 18, aspect="index_arrays", dtypes=ONCE, needs="trusted_kernel")
-def trusted_index_arrays(dtype: str, backend: Ops) -> Cases:
+@check("bind", 35, 16, 18, aspect="index_arrays", dtypes=ONCE, needs="bind")
+def lent_index_arrays(dtype: str, backend: Ops) -> Cases:
     for name, pattern in (small_cases() | named_cases("300 duplicates of a cell", "one very long row")).items():
-        yield name, Probe(Trusted(methods.transpose), {"A": pattern})
+        yield name, Probe(Bound(methods.transpose), {"A": pattern})
     for name, pattern in (named_cases("no rows", "worked example") | wide_cases()).items():
-        yield name, Probe(Trusted(own_indices), {"A": pattern})
+        yield name, Probe(Bound(own_indices), {"A": pattern})
     for name, base in _index_cases(dtype):
-        yield f"take_entries, {name}", replace(base, call=Trusted(base.call))
+        yield f"take_entries, {name}", replace(base, call=Bound(base.call))
 
 
-def add_by_an_altered_plan(ops: Ops, xp: Namespace, A: Pattern, a: Array, side: str) -> Array:
-    """The entries are made too many, and not too few, so that a kernel that trusts them stays in bounds."""
-    plan = ops.csr_add_prepare(A, A)
-    entries = getattr(plan, side)
-    altered = replace(plan, **{side: xp.concat([entries, entries])})
-    return ops.csr_add(altered, a, a, 1.0, 1.0)
+def product_after_another(S: Tensor, X: Array, a2: Array, X2: Array) -> Array:
+    """The first call leaves behind a function that was bound for its operands."""
+    S @ X
+    return S.with_values(a2) @ X2
 
 
-@check("trusted_kernel", 35, 10, dtypes=ONCE, needs="trusted_kernel")
-def altered_plans(dtype: str, backend: Ops) -> Cases:
-    for side in ("left_entries", "right_entries"):
-        base = probe(Trusted(add_by_an_altered_plan), Draw(side, dtype), {"A": UNSORTED, "side": side})
-        yield f"too many {side}", raising(base, "FormatError", "ShapeError")
+@check("bind", 35, 10, 11, dtypes=("float64",), needs="bind")
+def later_operands(dtype: str, backend: Ops) -> Cases:
+    draw, single = Draw("later", dtype), Draw("later", "float32")
+    for trailing in ((), (3,)):
+        values, rhs = draw.dense(4), draw.dense(3, *trailing)
+        valid: dict[str, Input] = {"A": WORKED_EXAMPLE, "a": values, "X": rhs, "a2": values, "X2": rhs}
+        for name, misfit in {"too many rows": (4, *trailing), "too few rows": (2, *trailing), "rank 0": ()}.items():
+            yield name, raising(probe(product_after_another, draw, {**valid, "X2": draw.dense(*misfit)}), "ShapeError")
+        unusual = {
+            "other numbers": {"a2": draw.dense(4), "X2": draw.dense(3, *trailing)},
+            **{f"{layout} values": {"a2": replace(values, layout=layout)} for layout in OTHER_LAYOUTS},
+            **{f"a {layout} operand": {"X2": replace(rhs, layout=layout)} for layout in OTHER_LAYOUTS},
+            "float32 values": {"a2": single.dense(4)},
+            "a float32 operand": {"X2": single.dense(3, *trailing)},
+            "an integer operand": {"X2": Dense(draw.rng.integers(-3, 4, (3, *trailing)))},
+            "as many matrices as entries": {"a2": draw.dense(4, 4)},
+            "as many operands as columns": {"X2": draw.dense(3, 3, 3)},
+        }
+        for name, changes in unusual.items():
+            yield name, probe(product_after_another, draw, {**valid, **changes})

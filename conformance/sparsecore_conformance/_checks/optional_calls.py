@@ -17,22 +17,6 @@ from .calls import KERNELS, Kernel
 from .cases import Draw, longest_line, without_duplicates
 
 
-def plain_matmul(ops: Any, oracle: bool, A: Pattern, a: Array, X: Array) -> Array:
-    if not oracle:
-        return served(ops.csr_plain_matmul, A, a, X)
-    if X.ndim == 1:
-        return ops.csr_matmul(A, a, X[:, None], False)[:, 0]
-    return ops.csr_matmul(A, a, X, False)
-
-
-def _plain_matmul(pattern: Handle, draw: Draw, width: int) -> Iterator[Probe]:
-    columns = pattern.shape[1]
-    # Most aspects use these two widths, and so get a vector as well.
-    shapes = [(columns, width), (columns,)] if width in (1, 3) else [(columns, width)]
-    for shape in shapes:
-        yield probe(plain_matmul, draw, {"A": pattern, "X": draw.dense(*shape)}, terms=longest_line(pattern))
-
-
 def plain_add(
     ops: Any, oracle: bool, A: Pattern, a: Array, B: Pattern, b: Array, alpha: complex, beta: complex
 ) -> Results:
@@ -46,7 +30,7 @@ def plain_add(
 
 def _plain_add(pattern: Handle, draw: Draw, width: int) -> Iterator[Probe]:
     near = draw.near(pattern)
-    # A shortcut is likely to take only sorted, duplicate-free operands.
+    # It is likely to take only sorted, duplicate-free operands.
     tidy, tidy_near = without_duplicates(pattern, sort=True), without_duplicates(near, sort=True)
     for left, right in ((tidy, tidy_near), (pattern, tidy_near), (tidy, near), (pattern, pattern)):
         inputs: dict[str, Input] = {"A": left, "B": right, "alpha": draw.scalar(), "beta": draw.scalar()}
@@ -104,7 +88,6 @@ def _softmax_derivative(pattern: Handle, draw: Draw, width: int) -> Iterator[Pro
     yield probe(softmax_derivative, draw, {"A": pattern, "g": draw.dense(pattern.nnz)}, slack=slack)
 
 
-PLAIN_MATMUL = Kernel("csr_plain_matmul", 23, _plain_matmul, has_width=True)
 PLAIN_ADD = Kernel("csr_plain_add", 20, _plain_add)
 TAKE_ENTRIES = Kernel("take_entries", 27, _take_entries)
 REAL_KERNELS = {

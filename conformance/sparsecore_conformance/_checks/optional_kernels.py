@@ -1,6 +1,6 @@
 """Each hook that computes values, under each aspect of the contract.
 
-`trusted_kernel` and `csr_batched` each stand for many methods, so the cases are fewer than in `kernels.py`: one of
+`bind` and `csr_batched` each stand for many methods, so the cases are fewer than in `kernels.py`: one of
 each kind. The same goes for the extremes and softmax, which `aggregation.py` and `softmax.py` also run on every
 pattern. The `thorough` hooks get more.
 """
@@ -19,7 +19,7 @@ from sparsecore.toolkit import DTYPES, HALF_DTYPES
 
 from .._engine.calling import Call
 from .._engine.inputs import Handle
-from .._engine.routes import Batched, Trusted
+from .._engine.routes import Batched, Bound
 from .._engine.target import Ops
 from . import kernels, thresholds
 from .aliasing import tempting_cases
@@ -27,7 +27,7 @@ from .builders import arrays_of, handles_of, with_inputs, with_number
 from .calls import KERNELS, Kernel
 from .cases import WIDTHS, Draw, large_cases, named_cases, small_cases, wide_cases
 from .catalogue import ONCE, REAL, Cases, check
-from .optional_calls import BATCHABLE, PLAIN_ADD, PLAIN_MATMUL, REAL_KERNELS, TAKE_ENTRIES, stacked
+from .optional_calls import BATCHABLE, PLAIN_ADD, REAL_KERNELS, TAKE_ENTRIES, stacked
 from .subsets import INTERSECT, SUBSET_KERNELS
 
 
@@ -41,13 +41,12 @@ class Hook(NamedTuple):
 
 
 _HOOKS = (
-    Hook("csr_plain_matmul", (35, 23), [PLAIN_MATMUL], thorough=True),
     Hook("csr_plain_add", (35, 20), [PLAIN_ADD], thorough=True),
     Hook("take_entries", (35,), [TAKE_ENTRIES], thorough=True),
     *(Hook(kernel.name, (kernel.rule,), [kernel]) for kernel in REAL_KERNELS.values()),
     *(Hook(kernel.name, (kernel.rule,), [kernel], thorough=True) for kernel in SUBSET_KERNELS),
     Hook("csr_batched", (35, 29), [stacked(kernel, 2) for kernel in BATCHABLE], Batched),
-    Hook("trusted_kernel", (35,), [*KERNELS.values(), TAKE_ENTRIES, *REAL_KERNELS.values()], Trusted),
+    Hook("bind", (35,), [*KERNELS.values(), TAKE_ENTRIES, *REAL_KERNELS.values()], Bound),
 )
 
 Aspect: TypeAlias = Callable[[Hook, Kernel, str], Cases]
@@ -196,17 +195,9 @@ def aliasing(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
 
 
 # These are likely to form an offset or a key from a row and a column. A batch of them would take too long.
-_MULTIPLY_INDICES = ("csr_matmul", "csr_plain_matmul", "csr_sampled_matmul", "csr_plain_add", "csr_cells")
+_MULTIPLY_INDICES = ("csr_matmul", "csr_sampled_matmul", "csr_plain_add", "csr_cells")
 # These get a row that is too long for a 16-bit count. The reference is slow on it, so the rest get 4,200 entries.
-_COUNT_ENTRIES = (
-    "csr_plain_matmul",
-    "take_entries",
-    "csr_extreme_entries",
-    "csr_softmax",
-    "csr_take_rows",
-    "csr_filter",
-    "csr_line_sum",
-)
+_COUNT_ENTRIES = ("take_entries", "csr_extreme_entries", "csr_softmax", "csr_take_rows", "csr_filter", "csr_line_sum")
 # No operand of these is as long as a row of the matrix.
 _TAKE_WIDE_PATTERNS = (
     "csr_add",
@@ -238,7 +229,7 @@ def large(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
 
 @_for_each_hook(*thresholds.RULES)
 def past_thresholds(hook: Hook, kernel: Kernel, dtype: str) -> Cases:
-    cases = thresholds.large_calls(kernel, dtype, thorough=hook.name in ("csr_plain_matmul", "csr_plain_add"))
+    cases = thresholds.large_calls(kernel, dtype, thorough=hook.name == "csr_plain_add")
     # A hook that stands for many methods gets each at one size.
     return cases if len(hook.kernels) == 1 else itertools.islice(cases, 2)
 

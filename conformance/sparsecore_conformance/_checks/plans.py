@@ -1,53 +1,34 @@
-"""The methods of `SharedPlans` and `Plans`. The reference has none, so NumPy gives the expected results."""
+"""What a pattern keeps, and the methods of `Plans`."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import sparsecore as sc
 from sparsecore.extensions import capabilities_of
 from sparsecore.toolkit import Array
 
 from .._engine.calling import Function, Pattern, Results, Tensor
-from .._engine.combinators import InTurn, Piped
-from .._engine.helpers import pattern_parts
-from .._engine.inputs import Handle
-from .._engine.probing import Probe
+from .._engine.inputs import Handle, Input
 from .._engine.target import Ops
-from . import methods
+from .builders import probe
 from .cases import Draw, from_rows, large_cases, named_cases, small_cases, wide_cases
 from .catalogue import ONCE, Cases, check
 from .groups import tensor_probe
-from .sorting import sorted_on_the_host
 
 
-def _coordinates(reference: Ops, handle: Pattern) -> tuple[NDArray[Any], NDArray[Any]]:
-    indptr, indices = reference.csr_indices(handle)
-    return np.repeat(np.arange(len(indptr) - 1), np.diff(indptr)), indices
+def what_is_known(S: Tensor) -> Results:
+    """The base classes take these from their kernels' plans. Asking twice reads what the first time cached."""
+    return tuple((S.is_canonical, S.to_coo(), S.coalesce()) for _ in range(2))
 
 
-def entry_rows(ops: Any, oracle: bool, A: Pattern) -> Array:
-    return _coordinates(ops, A)[0] if oracle else ops.csr_entry_rows(A)
-
-
-def is_canonical(ops: Any, oracle: bool, A: Pattern) -> bool:
-    if not oracle:
-        return bool(ops.csr_is_canonical(A))
-    rows, columns = _coordinates(ops, A)
-    return bool(np.all((rows[1:] > rows[:-1]) | (columns[1:] > columns[:-1])))
-
-
-def merged(ops: Any, oracle: bool, A: Pattern) -> Results:
-    if not oracle:
-        handle, slots = ops.csr_merged(A)
-        return pattern_parts(ops, handle), slots
-    found = sorted_on_the_host(*_coordinates(ops, A), ops.csr_shape(A))
-    return found["pattern"], found["slots"][np.argsort(found["order"])]
+def transposed_after_planning(S: Tensor) -> Results:
+    """The transpose must not inherit what is known of the original."""
+    S.coalesce().sum(1)
+    return what_is_known(S.mT)
 
 
 def _nearly_canonical() -> dict[str, Handle]:
@@ -61,39 +42,16 @@ def _nearly_canonical() -> dict[str, Handle]:
     }
 
 
-def _patterns(function: Function, dtype: str, backend: Ops) -> Cases:
-    # Asking twice reads what the first call cached.
-    twice = InTurn(function, [{}, {}])
-    for name, pattern in (small_cases() | named_cases("sorted, 140 by 130") | _nearly_canonical()).items():
-        yield name, Probe(twice, {"A": pattern})
-
-
-def _large(function: Function, dtype: str, backend: Ops) -> Cases:
+@check("CsrTensor structure", 37, 1, 7, 11, 13, dtypes=ONCE)
+def plans(dtype: str, backend: Ops) -> Cases:
     large = {name: large_cases()[name] for name in ("rows times columns past 2**32", "a row of 70,001 entries")}
-    for name, pattern in (wide_cases() | large).items():
-        yield name, Probe(function, {"A": pattern})
-
-
-def transposed_after_planning(ops: Ops, S: Tensor) -> Pattern:
-    """The transpose must not inherit what is known of the original."""
-    S.coalesce().sum(1)
-    return methods.transposed_handle(ops, S.handle)
-
-
-def _reuse(function: Function, dtype: str, backend: Ops) -> Cases:
-    twins = {"A": from_rows(3, [0], [1, 2], [2]), "A2": from_rows(3, [2, 0], [1], [1])}
-    yield "twins in turn", Probe(InTurn(function, [{}, {"A": "A2"}, {}]), dict(twins))
+    for name, pattern in (small_cases() | _nearly_canonical() | wide_cases() | large).items():
+        yield name, probe(what_is_known, Draw(name, dtype), {"A": pattern})
     for name, pattern in named_cases("worked example", "unsorted rows", "sorted duplicates", "sorted, tall").items():
         for origin in ("indices", "moved", "transposed"):
-            yield f"{name}, from {origin}", Probe(function, {"A": replace(pattern, origin=origin)})
-        chain = Piped(transposed_after_planning, "A", function)
-        yield f"{name}, transposed", tensor_probe(chain, pattern, Draw(name, dtype))
-
-
-for _name, _function in (("csr_entry_rows", entry_rows), ("csr_is_canonical", is_canonical), ("csr_merged", merged)):
-    check(_name, 37, 1, aspect="patterns", dtypes=ONCE, needs=_name)(partial(_patterns, _function))
-    check(_name, 37, 7, aspect="large", dtypes=ONCE, needs=_name)(partial(_large, _function))
-    check(_name, 37, 11, 13, aspect="reuse", dtypes=ONCE, needs=_name)(partial(_reuse, _function))
+            inputs: dict[str, Input] = {"A": replace(pattern, origin=origin)}
+            yield f"{name}, from {origin}", probe(what_is_known, Draw(name, dtype), inputs)
+        yield f"{name}, transposed", probe(transposed_after_planning, Draw(name, dtype), {"A": pattern})
 
 
 def _work_that_plans(S: Tensor, X: Array, Y: Array) -> Results:

@@ -52,9 +52,8 @@ def clone(xp: Namespace, array: Any) -> Any:
 
 def overwrite(ops: Ops, array: Array, source: Array) -> Array:
     """Return the numbers of `source`, written into `array` if it can be written."""
-    beside = capabilities_of(ops).devices.beside or operator.call
     try:
-        beside(operator.setitem, array, ..., source)
+        capabilities_of(ops).devices.beside(operator.setitem, array, ..., source)
     except (TypeError, ValueError, RuntimeError):
         return source
     return array

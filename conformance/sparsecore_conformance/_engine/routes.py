@@ -33,8 +33,8 @@ class _Rerouted:
 
 
 @dataclass(frozen=True)
-class Trusted(Combinator):
-    """Call what `trusted_kernel` returns for a method, in place of that method."""
+class Bound(Combinator):
+    """Call what `bind` returns for a method, in place of that method."""
 
     call: Call
 
@@ -44,20 +44,20 @@ class Trusted(Combinator):
     def evaluate(self, target: Target, inputs: Mapping[str, Any]) -> Any:
         if target.oracle:
             return invoke(self.call, target, inputs)
-        trusted = capabilities_of(target.ops).trusted
-        replaced: dict[str, Callable[..., Any]] = {name: partial(_trusted, target.ops, name) for name in _PRIMITIVE_OF}
-        # Probes of other methods call these too, so a backend that has no kernel for one has not declined.
-        replaced |= {name: kernel for name in _LENDING if (kernel := trusted(name)) is not None}
+        replaced = {name: partial(_bound, target.ops, name) for name in (*_PRIMITIVE_OF, *_LENDING)}
         return invoke(self.call, target, {**inputs, "ops": _Rerouted(target.ops, replaced)})
 
 
-def _trusted(ops: Ops, method: str, *args: Any) -> Any:
-    kernel = capabilities_of(ops).trusted(method)
-    if kernel is None:
+def _bound(ops: Ops, method: str, *args: Any) -> Any:
+    capabilities = capabilities_of(ops)
+    kernel = capabilities.bound(method, *args)
+    # Probes of other methods ask for index arrays too, so a backend that does not bind those has not declined.
+    if kernel == capabilities.kernel(method) and method not in _LENDING:
         raise Declined
     # The frontend has nothing to fall back on if the kernel of a required method declines.
-    is_optional = not hasattr(SparseOps, method)
-    return served(kernel, *args) if is_optional else kernel(*args)
+    is_optional = not hasattr(SparseOps, method) and method not in _LENDING
+    run = partial(capabilities.devices.beside, kernel)
+    return served(run, *args) if is_optional else run(*args)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def _own_kernels(backend: sc.SparseOps[Any, Any]) -> list[str]:
     """Name the primitives that the backend has a kernel for."""
     offered = capabilities_of(backend)
     return [
-        name for name, primitive in PRIMITIVES.items() if primitive.method and offered.kernel(primitive.method.name)
+        name for name, primitive in PRIMITIVES.items() if primitive.method and offered.offers(primitive.method.name)
     ]
 
 

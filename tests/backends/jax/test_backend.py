@@ -301,7 +301,7 @@ def test_a_transform_keeps_no_pattern_alive(transform, route):
     def step():
         A = T.from_dense(jnp.eye(2), backend=JaxBackend(route))
         transform(lambda x: (A.with_values(x[0]).softmax() @ x).sum())(jnp.ones((2, 2))).block_until_ready()
-        return weakref.ref(A.handle.pattern)
+        return weakref.ref(A.handle)
 
     pattern = step()
     gc.collect()

@@ -110,7 +110,7 @@ def test_a_pattern_is_freed_without_the_cycle_collector():
     try:
         a = pattern()
         (a.T @ a + a).sum(0)
-        kept = weakref.ref(a.handle.pattern)
+        kept = weakref.ref(a.handle)
         del a
         assert kept() is None
     finally:

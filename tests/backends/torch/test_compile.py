@@ -137,7 +137,7 @@ def test_a_traced_graph_backpropagates_and_refuses_torch_func():
 
 
 def test_a_token_of_another_process_names_nothing():
-    script = "import sparsecore as sc; print(int(sc.eye(1, backend='torch')._structure.token))"
+    script = "import sparsecore as sc; print(int(sc.eye(1, backend='torch')._pattern.token))"
     with pytest.raises(sc.UnsupportedError, match="another process"):
         target_of(torch.tensor(int(run_python(script))))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsecore import FormatError
 
-from ..pattern import Pattern, Summand
+from ..pattern import CsrPattern, Summand
 from .base import CpuBase
 from .runtime import simd
 from .runtime.launch import kernel
@@ -83,7 +83,7 @@ def planned_add(
         first = end
 
 
-def add(kernels: CpuBase, output: Pattern, left: Summand, right: Summand) -> Buffer:
+def add(kernels: CpuBase, output: CsrPattern, left: Summand, right: Summand) -> Buffer:
     out, damaged = np.empty(output.nnz, left.values.dtype), np.zeros(1, np.int8)
     canonical = kernels.is_canonical
     plain = out.dtype.kind == "f" and left.pattern.plan(canonical) and right.pattern.plan(canonical)

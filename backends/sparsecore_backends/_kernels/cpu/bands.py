@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import Pattern
+from ..pattern import CsrPattern
 from .base import CpuBase
 from .runtime import simd
 from .runtime.launch import kernel
@@ -40,7 +40,7 @@ def mark_tops(part: int, parts: int, indptr: Buffer, indices: Buffer, is_top: Bu
         is_top[row] = differs
 
 
-def _may_have_bands(pattern: Pattern) -> bool:
+def _may_have_bands(pattern: CsrPattern) -> bool:
     """Look at the length and the first column of a few rows, so that other patterns pay next to nothing."""
     if pattern.shape[0] < _LANES or not pattern.nnz:
         return False
@@ -51,10 +51,10 @@ def _may_have_bands(pattern: Pattern) -> bool:
     return bool(2 * np.count_nonzero(moved_on & (stop - start == start - above)) > _SAMPLES)
 
 
-def find(kernels: CpuBase, pattern: Pattern) -> tuple[Buffer, Buffer] | None:
+def find(kernels: CpuBase, pattern: CsrPattern) -> tuple[Buffer, Buffer] | None:
     """Return each band's first entry and top row, and then the ends; or None unless bands hold most entries."""
 
-    def bands(pattern: Pattern) -> tuple[Buffer, Buffer] | None:
+    def bands(pattern: CsrPattern) -> tuple[Buffer, Buffer] | None:
         if not _may_have_bands(pattern):
             return None
         is_top = np.ones(pattern.shape[0] + 1, np.bool_)

@@ -5,21 +5,19 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
-from sparsecore.toolkit import Array, host_memory
+from sparsecore.toolkit import Array
 
-from ..pattern import STACKING_METHODS, Pattern
-from ..portable.kernels import Kernels
-from ..portable.numpy_scatter import scatter_reduce
+from ..pattern import STACKING_METHODS, CsrPattern
+from ..portable.host import HostKernels
 from . import movement, sorting
 from .runtime.launch import Team
 from .runtime.machine import CONVERTS_FLOAT16, VECTOR_BYTES
 from .runtime.parts import Buffer
 
-A = TypeVar("A")
 F = TypeVar("F", bound=Callable[..., Any])
 
 CACHE_LINE = 64
@@ -55,16 +53,13 @@ def aligned_empty(rows: int, columns: int, dtype: np.dtype[Any]) -> Buffer:
     return np.ndarray((rows, columns), dtype, raw, -address % CACHE_LINE)
 
 
-class CpuBase(Kernels):
+class CpuBase(HostKernels):
     def __init__(self, team: Team | None = None) -> None:
-        super().__init__(np, scatter_reduce, lambda device: host_memory())
+        super().__init__()
         self.team = team or Team()
 
-    def optional(self, name: str) -> Callable[..., Array] | None:
+    def optional(self, name: str, pattern: CsrPattern, width: int) -> Callable[..., Array] | None:
         return partial(OPTIONAL_KERNELS[name], self) if name in OPTIONAL_KERNELS else None
-
-    def view(self, array: Array) -> Buffer:
-        return np.asarray(array)
 
     def takes_batch(self, method: str, size: int) -> bool:
         return method in STACKING_METHODS
@@ -73,6 +68,8 @@ class CpuBase(Kernels):
         return self._packed(array)
 
     def for_products(self, array: Buffer) -> Buffer:
+        if array.strides[-1] == array.itemsize > 2 and array.flags.aligned:
+            return array
         return self._packed(self.readable(array))
 
     def readable(self, array: Buffer) -> Buffer:
@@ -102,9 +99,6 @@ class CpuBase(Kernels):
             self.team.run(movement.copy_tiles, 2 * array.size, array, packed)
         return packed
 
-    def leave(self, result: Array, like: A) -> A:
-        return cast("A", result)
-
     def take_entries(self, values: Buffer, index: Buffer) -> Buffer:
         if len(index) < FEW_ENTRIES or not (values.flags.c_contiguous and values.flags.aligned):
             taken: Buffer = values[index]
@@ -113,12 +107,12 @@ class CpuBase(Kernels):
         self.team.run(movement.take, len(index), values, index, out)
         return out
 
-    def entry_rows(self, pattern: Pattern) -> Buffer:
+    def entry_rows(self, pattern: CsrPattern) -> Buffer:
         rows: Buffer = np.empty_like(pattern.indices)
         self.team.run(sorting.fill_rows, pattern.nnz + 8 * pattern.shape[0], pattern.indptr, rows)
         return rows
 
-    def is_canonical(self, pattern: Pattern) -> bool:
+    def is_canonical(self, pattern: CsrPattern) -> bool:
         found = np.zeros(1, np.int8)
         work = pattern.nnz // 4 + 4 * pattern.shape[0]
         self.team.run(sorting.find_disorder, work, pattern.indptr, pattern.indices, found)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..pattern import Pattern
+from ..pattern import CsrPattern
 from ..portable import host_subsets
 from .base import CpuBase
 from .runtime.launch import kernel
@@ -28,7 +28,7 @@ def bisect_cells(
         out[at] = zero + values[low] if length and indices[low] == columns[at] else zero
 
 
-def cells(kernels: CpuBase, pattern: Pattern, values: Buffer, rows: Buffer, columns: Buffer) -> Buffer | None:
+def cells(kernels: CpuBase, pattern: CsrPattern, values: Buffer, rows: Buffer, columns: Buffer) -> Buffer | None:
     # For a few cells, finding out whether the rows are sorted would cost more than reading theirs.
     few = 256 * len(rows) < pattern.nnz
     if few or not host_subsets.is_packed(values) or not pattern.plan(kernels.is_canonical):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import Pattern
+from ..pattern import CsrPattern
 from . import dense_products
 from .base import CpuBase, optional_kernel
 from .runtime import simd
@@ -84,7 +84,7 @@ def advance(part: int, parts: int, alpha: float, beta: float, z: Buffer, x: Buff
 class _Iteration:
     """The vectors of one matrix, padded with zeros to whole lanes. They serve one column after another."""
 
-    def __init__(self, kernels: CpuBase, pattern: Pattern, values: Buffer, weights: Buffer | None) -> None:
+    def __init__(self, kernels: CpuBase, pattern: CsrPattern, values: Buffer, weights: Buffer | None) -> None:
         self._team, self._values, self._rows = kernels.team, values, pattern.shape[0]
         self._multiply = dense_products.vector_kernel(kernels, pattern, values.dtype)
         self._parts = 2 if values.dtype.kind == "c" else 1
@@ -134,7 +134,13 @@ class _Iteration:
 
 @optional_kernel
 def conjugate_gradient(
-    kernels: CpuBase, pattern: Pattern, values: Buffer, rhs: Buffer, weights: Buffer | None, bounds: Buffer, limit: int
+    kernels: CpuBase,
+    pattern: CsrPattern,
+    values: Buffer,
+    rhs: Buffer,
+    weights: Buffer | None,
+    bounds: Buffer,
+    limit: int,
 ) -> tuple[Buffer, int, bool]:
     iteration, x = _Iteration(kernels, pattern, kernels.prepare(values), weights), np.zeros(rhs.shape, rhs.dtype)
     most_steps, bounds = 0, np.atleast_2d(bounds)

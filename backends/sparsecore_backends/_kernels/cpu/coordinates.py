@@ -8,11 +8,14 @@ import numpy as np
 
 from sparsecore.toolkit import Shape, index_dtype
 
+from ..pattern import CsrPattern
 from . import sorting
-from .base import CpuBase
+from .base import FEW_ENTRIES, CpuBase
 from .runtime.parts import Buffer
 
 _COMPARISONS_PER_PASS = 100
+# Below this many entries, one kernel on one thread is done before several could be started.
+_ALONE = 1 << 14
 
 Sorted: TypeAlias = tuple[Buffer, Buffer, Buffer, Buffer | None]
 """As `IndexOps.sort_coordinates` returns."""
@@ -22,6 +25,16 @@ class Histograms(NamedTuple):
     parts: int
     places: Buffer
     indptr: Buffer
+
+
+def transposed(kernels: CpuBase, pattern: CsrPattern) -> tuple[Buffer, Buffer, Buffer]:
+    """Return the transpose's index arrays, and the permutation."""
+    indices, size = pattern.indices, pattern.shape[1]
+    if pattern.nnz >= _ALONE:
+        return sort_by_key(kernels, indices, size, pattern.plan(kernels.entry_rows))
+    result = np.zeros(size + 1, indices.dtype), np.empty_like(indices), np.empty_like(indices)
+    kernels.team.run(sorting.transpose_alone, 0, pattern.indptr, indices, *result)
+    return result
 
 
 def sort_by_key(kernels: CpuBase, keys: Buffer, size: int, payload: Buffer) -> tuple[Buffer, Buffer, Buffer]:
@@ -51,9 +64,18 @@ def sort_and_merge(kernels: CpuBase, rows: Buffer, columns: Buffer, shape: Shape
     Returns None if that would take a buffer far longer than the entries.
     """
     count = len(rows)
-    if shape[0] > 16 * count:
-        return None
     dtype = index_dtype(np, shape, count)
+    if count < _ALONE and sum(shape) < 16 * count:
+        by_columns, indptr = np.zeros(shape[1] + 1, dtype), np.zeros(shape[0] + 1, dtype)
+        indices, order, slots = np.empty(count, dtype), np.empty(count, dtype), np.empty(count, dtype)
+        coordinates = (
+            kernels.prepare(rows.astype(np.int64, copy=False)),
+            kernels.prepare(columns.astype(np.int64, copy=False)),
+        )
+        kernels.team.run(sorting.sort_alone, 0, *coordinates, by_columns, indptr, indices, order, slots)
+        return (indptr, indices, order, None) if indptr[-1] == count else (indptr, indices[: indptr[-1]], order, slots)
+    if count < FEW_ENTRIES or shape[0] > 16 * count:
+        return None
     rows, columns = (kernels.prepare(array.astype(dtype, copy=False)) for array in (rows, columns))
     histograms = _histograms(kernels, rows, shape[0], dtype)
     lengths = np.diff(histograms.indptr)

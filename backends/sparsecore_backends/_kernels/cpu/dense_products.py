@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..destination import take_offered
-from ..pattern import Pattern, Product, known_products
+from ..pattern import CsrPattern, Product
 from . import bands, sddmm, spmm, spmv
 from .base import CACHE_LINE, CpuBase, aligned_empty, computed_dtype
 from .runtime.machine import HAS_AVX512, PRIVATE_CACHE, VECTOR_BYTES
@@ -38,11 +38,11 @@ def _lanes(width: int, item_size: int) -> int:
     return min(choices, key=cost)
 
 
-def _work(pattern: Pattern, row_bytes: int) -> int:
+def _work(pattern: CsrPattern, row_bytes: int) -> int:
     return (pattern.nnz + 4 * pattern.shape[0]) * (1 + row_bytes // 32)
 
 
-def is_scattered(pattern: Pattern) -> bool:
+def is_scattered(pattern: CsrPattern) -> bool:
     """A plan: estimate, from a few stretches of entries, whether neighbouring rows use different columns."""
     stretch = min(pattern.nnz, 512)
     starts = np.linspace(0, pattern.nnz - stretch, 8).astype(np.intp)
@@ -50,13 +50,13 @@ def is_scattered(pattern: Pattern) -> bool:
     return bool(5 * np.count_nonzero(columns[:, 1:] != columns[:, :-1]) > 2 * columns.size)
 
 
-def _look_ahead(pattern: Pattern, row_bytes: int) -> int:
+def _look_ahead(pattern: CsrPattern, row_bytes: int) -> int:
     """Return how many entries ahead to prefetch the dense operand: none where its rows are in cache already."""
     size = pattern.shape[1] * row_bytes
     return 8 if size > _SHARED_CACHE or (size > PRIVATE_CACHE and pattern.plan(is_scattered)) else 0
 
 
-def _panel_width(pattern: Pattern, dtype: np.dtype[Any], width: int) -> int:
+def _panel_width(pattern: CsrPattern, dtype: np.dtype[Any], width: int) -> int:
     """Return how many columns of the dense operand to take at a time.
 
     Where its rows are each read often, a packed panel is worth a copy. It is smaller, and its rows spread over all
@@ -67,10 +67,10 @@ def _panel_width(pattern: Pattern, dtype: np.dtype[Any], width: int) -> int:
     return one_pass if is_large and pattern.nnz >= _ENTRIES_PER_LINE * max(pattern.shape) else width
 
 
-def _schedule(kernels: CpuBase, pattern: Pattern) -> tuple[Buffer, Buffer]:
+def _schedule(kernels: CpuBase, pattern: CsrPattern) -> tuple[Buffer, Buffer]:
     """Return the order in which narrow products visit the rows, after the running cost of that order."""
 
-    def row_schedule(pattern: Pattern) -> tuple[Buffer, Buffer]:
+    def row_schedule(pattern: CsrPattern) -> tuple[Buffer, Buffer]:
         order, costs = np.empty(pattern.shape[0], pattern.indptr.dtype), np.zeros_like(pattern.indptr)
         kernels.team.run(spmv.order_rows, 8 * len(order), pattern.indptr, order, costs)
         return costs, order
@@ -78,51 +78,15 @@ def _schedule(kernels: CpuBase, pattern: Pattern) -> tuple[Buffer, Buffer]:
     return pattern.plan(row_schedule)
 
 
-def product(
-    kernels: CpuBase, pattern: Pattern, dtype: np.dtype[Any], width: tuple[int, ...], op: str = "sum"
-) -> Product:
-    """Return the product with a matrix of shape `(N, *width)` or a vector, with its choices made once."""
-    known, key = pattern.plan(known_products), (dtype, width, op)
-    found = known.get(key)
-    if found is None:
-        if width:
-            found = _matrix_product(kernels, pattern, dtype, width[0], op)
-        else:
-            found = _vector_product(kernels, pattern, dtype)
-        known[key] = found
-    return found
-
-
-def _vector_choice(kernels: CpuBase, pattern: Pattern, dtype: np.dtype[Any]) -> tuple[Any, tuple[Buffer, ...]]:
-    """Return the compiled kernel for a vector, and its first arguments."""
+def vector_kernel(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any]) -> _Launcher:
+    """Return a function of the values, a vector and the result, which are all contiguous."""
     banded = bands.find(kernels, pattern)
     kernel, plan = (spmv.spmv, _schedule(kernels, pattern)) if banded is None else (bands.banded_spmv, banded)
-    fixed = *plan, pattern.indptr, pattern.indices
-    return kernel.compiled((*fixed, *[np.empty(0, dtype)] * 3)), fixed
-
-
-def vector_kernel(kernels: CpuBase, pattern: Pattern, dtype: np.dtype[Any]) -> _Launcher:
-    """Return a function of the values, a vector and the result, which are all contiguous."""
-    compiled, fixed = _vector_choice(kernels, pattern, dtype)
-    launch, work = kernels.team.launch, _work(pattern, 0)
-    return lambda values, x, out: launch(compiled, work, (*fixed, values, x, out))
-
-
-def _vector_product(kernels: CpuBase, pattern: Pattern, dtype: np.dtype[Any]) -> Product:
-    """Return a function of the values and a contiguous vector."""
-    compiled, fixed = _vector_choice(kernels, pattern, dtype)
-    launch, work, rows = kernels.team.launch, _work(pattern, 0), pattern.shape[0]
-
-    def multiply(values: Buffer, x: Buffer) -> Buffer:
-        out = np.empty(rows, dtype)
-        launch(compiled, work, (*fixed, values, x, out))
-        return out
-
-    return multiply
+    return kernels.team.launcher(kernel, _work(pattern, 0), (*plan, pattern.indptr, pattern.indices), dtype, (1, 1, 1))
 
 
 def _matrix_kernel(
-    kernels: CpuBase, pattern: Pattern, dtype: np.dtype[Any], width: int, op: str, is_panel: bool
+    kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: int, op: str, is_panel: bool
 ) -> _Launcher:
     """Return a function of the values, a matrix of `width` columns and the result. The rows of both are contiguous."""
     row_bytes, item_size = width * dtype.itemsize, computed_dtype(dtype).itemsize
@@ -137,60 +101,66 @@ def _matrix_kernel(
         kernel = spmm.wide_spmm(lanes, op, streaming=whole_lines and pattern.shape[0] * row_bytes >= _SHARED_CACHE)
         fixed = (_look_ahead(pattern, row_bytes),)
     fixed += (pattern.indptr, pattern.indices)
-    compiled = kernel.compiled((*fixed, np.empty(0, dtype), *[np.empty((0, 0), dtype)] * 2))
-    launch, work = kernels.team.launch, _work(pattern, row_bytes)
-    return lambda values, rhs, out: launch(compiled, work, (*fixed, values, rhs, out))
+    return kernels.team.launcher(kernel, _work(pattern, row_bytes), fixed, dtype, (1, 2, 2))
 
 
-def _matrix_product(kernels: CpuBase, pattern: Pattern, dtype: np.dtype[Any], width: int, op: str) -> Product:
+def product(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: int, op: str = "sum") -> Product:
     """Return a function of the values and a matrix of `width` columns, in any layout."""
-    rows, columns = pattern.shape
+    (rows, columns), packed = pattern.shape, kernels.for_products
     panel_width = _panel_width(pattern, dtype, width)
-    run = _matrix_kernel(kernels, pattern, dtype, panel_width, op, is_panel=panel_width < width)
+    if is_vector := width == 1 and op == "sum":
+        run = vector_kernel(kernels, pattern, dtype)
+    else:
+        run = _matrix_kernel(kernels, pattern, dtype, panel_width, op, is_panel=panel_width < width)
 
-    def result() -> Buffer:
-        offered = take_offered((rows, width), dtype, CACHE_LINE)
-        return aligned_empty(rows, width, dtype) if offered is None else offered
-
-    def multiply(values: Buffer, rhs: Buffer) -> Buffer:
-        out = result()
-        run(values, kernels.for_products(rhs), out)
+    def multiply_vector(values: Buffer, rhs: Buffer) -> Buffer:
+        out = np.empty((rows, 1), dtype)
+        run(values, packed(rhs[:, 0]), out[:, 0])
         return out
 
-    def multiply_by_panels(values: Buffer, rhs: Buffer) -> Buffer:
-        out, panel = result(), aligned_empty(columns, panel_width, dtype)
+    def multiply(values: Buffer, rhs: Buffer) -> Buffer:
+        if (out := take_offered((rows, width), dtype, CACHE_LINE)) is None:
+            out = aligned_empty(rows, width, dtype)
+        if panel_width == width:
+            run(values, packed(rhs), out)
+            return out
+        panel = aligned_empty(columns, panel_width, dtype)
         for done in range(0, width, panel_width):
             # The last panel ends with the operand, and repeats a few columns.
             some = slice(min(done, width - panel_width), done + panel_width)
-            run(values, kernels.copy_into(panel, rhs[:, some]), out[:, some])
+            run(values, kernels.copy_into(panel, kernels.readable(rhs[:, some])), out[:, some])
         return out
 
-    return multiply if panel_width == width else multiply_by_panels
+    return multiply_vector if is_vector else multiply
 
 
-def matmul(kernels: CpuBase, pattern: Pattern, rhs: Buffer, values: Buffer, op: str = "sum") -> Buffer:
-    if rhs.shape[1] == 1 and op == "sum":
-        return product(kernels, pattern, rhs.dtype, ())(values, kernels.for_products(rhs[:, 0]))[:, None]
-    return product(kernels, pattern, rhs.dtype, rhs.shape[1:], op)(values, rhs)
+def sampler(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: int) -> Product:
+    """Return a function of `lhs` and `rhs.T`, which have `width` columns and any layout."""
+    nnz, computed, packed = pattern.nnz, computed_dtype(dtype), kernels.for_products
+    panel_width = _panel_width(pattern, dtype, width)
 
-
-def sampled_matmul(kernels: CpuBase, pattern: Pattern, lhs: Buffer, rhs_t: Buffer) -> Buffer:
-    out, width = np.empty(pattern.nnz, computed_dtype(lhs.dtype)), lhs.shape[1]
-
-    def run(lhs: Buffer, rhs_t: Buffer, adds: bool) -> None:
-        lanes, row_bytes = _lanes(lhs.shape[1], out.itemsize), lhs.shape[1] * lhs.itemsize
+    def pass_over(count: int, adds: bool) -> _Launcher:
+        lanes, row_bytes = _lanes(count, computed.itemsize), count * dtype.itemsize
         ahead = _look_ahead(pattern, row_bytes)
         # Going in fours saves arithmetic, which is not the limit where rows are short or must be prefetched.
-        in_fours = not ahead and pattern.nnz >= _ENTRIES_PER_LINE * pattern.shape[0]
-        kernel = sddmm.sddmm(lanes, lhs.shape[1] % (2 * lanes) != 0, in_fours)
-        operands = pattern.indptr, pattern.indices, kernels.for_products(lhs), rhs_t
-        kernels.team.run(kernel, _work(pattern, row_bytes), ahead, adds, *operands, out)
+        in_fours = not ahead and nnz >= _ENTRIES_PER_LINE * pattern.shape[0]
+        kernel = sddmm.sddmm(lanes, count % (2 * lanes) != 0, in_fours)
+        fixed = ahead, adds, pattern.indptr, pattern.indices
+        return kernels.team.launcher(kernel, _work(pattern, row_bytes), fixed, dtype, (2, 2, 1), computed)
 
-    if (panel_width := _panel_width(pattern, lhs.dtype, width)) == width:
-        run(lhs, kernels.for_products(rhs_t), adds=False)
+    passes = {done: pass_over(min(panel_width, width - done), done > 0) for done in range(0, width, panel_width)}
+
+    def sample(lhs: Buffer, rhs_t: Buffer) -> Buffer:
+        out = np.empty(nnz, computed)
+        if panel_width == width:
+            passes[0](packed(lhs), packed(rhs_t), out)
+            return out
+        panel = aligned_empty(len(rhs_t), panel_width, dtype)
+        for done, run in passes.items():
+            some = slice(done, done + panel_width)
+            run(
+                packed(lhs[:, some]), kernels.copy_into(panel[:, : width - done], kernels.readable(rhs_t[:, some])), out
+            )
         return out
-    panel = aligned_empty(len(rhs_t), panel_width, rhs_t.dtype)
-    for done in range(0, width, panel_width):
-        some = slice(done, done + panel_width)
-        run(lhs[:, some], kernels.copy_into(panel[:, : width - done], rhs_t[:, some]), adds=done > 0)
-    return out
+
+    return sample

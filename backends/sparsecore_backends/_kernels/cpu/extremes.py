@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import Pattern
+from ..pattern import CsrPattern
 from . import dense_products
 from .base import CpuBase, aligned_empty, computed_dtype, optional_kernel
 from .runtime import simd
@@ -118,12 +118,12 @@ def _lanes(rhs: Buffer) -> int:
     return min(most, 1 << (rhs.shape[1].bit_length() - 1))
 
 
-def _work(pattern: Pattern, width: int) -> int:
+def _work(pattern: CsrPattern, width: int) -> int:
     return (pattern.nnz + 4 * pattern.shape[0]) * (2 + width // 4)
 
 
 @optional_kernel
-def extreme_entries(kernels: CpuBase, pattern: Pattern, values: Buffer, rhs: Buffer, op: str) -> Buffer:
+def extreme_entries(kernels: CpuBase, pattern: CsrPattern, values: Buffer, rhs: Buffer, op: str) -> Buffer:
     out = aligned_empty(pattern.shape[0], rhs.shape[1], np.dtype(np.int64))
     if out.size:
         pattern, rhs = kernels.with_rows_of(pattern, rhs)
@@ -134,14 +134,15 @@ def extreme_entries(kernels: CpuBase, pattern: Pattern, values: Buffer, rhs: Buf
 
 
 @optional_kernel
-def extreme_matmul(kernels: CpuBase, pattern: Pattern, values: Buffer, rhs: Buffer, op: str) -> Buffer:
+def extreme_matmul(kernels: CpuBase, pattern: CsrPattern, values: Buffer, rhs: Buffer, op: str) -> Buffer:
     if rhs.shape[1] == 0:
         return np.empty((pattern.shape[0], 0), values.dtype)
-    return dense_products.matmul(kernels, *kernels.with_rows_of(pattern, rhs), kernels.for_products(values), op)
+    pattern, rhs = kernels.with_rows_of(pattern, rhs)
+    return dense_products.product(kernels, pattern, rhs.dtype, rhs.shape[1], op)(kernels.for_products(values), rhs)
 
 
 @optional_kernel
-def pick_values(kernels: CpuBase, pattern: Pattern, grad: Buffer, rhs: Buffer, won: Buffer) -> Buffer:
+def pick_values(kernels: CpuBase, pattern: CsrPattern, grad: Buffer, rhs: Buffer, won: Buffer) -> Buffer:
     out = np.zeros(pattern.nnz, computed_dtype(grad.dtype))
     if grad.size:
         pattern, rhs = kernels.with_rows_of(pattern, rhs)
@@ -151,7 +152,7 @@ def pick_values(kernels: CpuBase, pattern: Pattern, grad: Buffer, rhs: Buffer, w
 
 
 @optional_kernel
-def pick_rhs(kernels: CpuBase, pattern: Pattern, values: Buffer, grad: Buffer, won: Buffer) -> Buffer:
+def pick_rhs(kernels: CpuBase, pattern: CsrPattern, values: Buffer, grad: Buffer, won: Buffer) -> Buffer:
     out = aligned_empty(pattern.shape[1], grad.shape[1], computed_dtype(grad.dtype))
     work = 2 * grad.size + out.size // 4
     parts = max(1, min(kernels.team.size(work), out.shape[1] // _STRIP))

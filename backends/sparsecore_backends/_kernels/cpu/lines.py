@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import Pattern
+from ..pattern import CsrPattern
 from ..portable.host_subsets import is_wide
 from .base import CpuBase
 from .runtime import simd
@@ -39,7 +39,7 @@ def sum_columns(part: int, parts: int, indices: Buffer, values: Buffer, out: Buf
 
 
 @np.errstate(all="ignore")
-def line_sum(kernels: CpuBase, pattern: Pattern, values: Buffer, axis: int) -> Buffer | None:
+def line_sum(kernels: CpuBase, pattern: CsrPattern, values: Buffer, axis: int) -> Buffer | None:
     """Add real values in stored order and in double precision, as the plain tier and the frontend do."""
     if values.dtype.kind == "c" or (axis and is_wide(pattern)):
         return None
@@ -74,7 +74,7 @@ def scale_columns(part: int, parts: int, indices: Buffer, values: Buffer, vector
         out[entry] = values[entry] * vector[unsigned(indices[entry])]
 
 
-def scale_lines(kernels: CpuBase, pattern: Pattern, values: Buffer, vector: Buffer, axis: int) -> Buffer | None:
+def scale_lines(kernels: CpuBase, pattern: CsrPattern, values: Buffer, vector: Buffer, axis: int) -> Buffer | None:
     if values.dtype.kind == "c" or is_wide(pattern):
         return None
     values, vector = kernels.prepare(values), kernels.prepare(vector)
@@ -122,7 +122,7 @@ def scatter_products(is_canonical: bool) -> Kernel:
 
 
 @np.errstate(all="ignore")
-def transposed_vector_product(kernels: CpuBase, pattern: Pattern, values: Buffer, y: Buffer) -> Buffer:
+def transposed_vector_product(kernels: CpuBase, pattern: CsrPattern, values: Buffer, y: Buffer) -> Buffer:
     """Add up a few stretches of rows apart. How many follows from the size alone, and so do the bits."""
     columns = pattern.shape[1]
     affordable = 1 if pattern.nnz < columns + _ENTRIES_PER_SHARE else max(2, pattern.nnz // (16 * columns + 100_000))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import Matrix, Pattern
+from ..pattern import CsrPattern, Matrix
 from .base import CpuBase
 from .runtime import simd
 from .runtime.launch import kernel
@@ -110,7 +110,7 @@ def sum_rows(
             out[slot] = sums[unsigned(mask_indices[slot])]
 
 
-def sampled_sparse_matmul(kernels: CpuBase, mask: Pattern, left: Matrix, right: Matrix) -> Buffer:
+def sampled_sparse_matmul(kernels: CpuBase, mask: CsrPattern, left: Matrix, right: Matrix) -> Buffer:
     a, b = left.pattern, right.pattern
     costs = np.zeros(mask.shape[0] + 1, np.int64)
     kernels.team.run(row_costs, 2 * a.nnz, mask.indptr, a.indptr, a.indices, b.indptr, costs[1:])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import Pattern
+from ..pattern import CsrPattern
 from .base import CpuBase, aligned_empty, optional_kernel
 from .runtime import simd
 from .runtime.launch import Kernel, kernel
@@ -100,7 +100,7 @@ def _lanes(array: Buffer) -> int:
     return VECTOR_BYTES // max(4, array.itemsize)
 
 
-def _by_rows(kernels: CpuBase, rows_kernel: Kernel, pattern: Pattern, *operands: Buffer) -> Buffer:
+def _by_rows(kernels: CpuBase, rows_kernel: Kernel, pattern: CsrPattern, *operands: Buffer) -> Buffer:
     stacks = [kernels.for_products(np.atleast_2d(operand)) for operand in operands]
     out = aligned_empty(len(stacks[0]), pattern.nnz, stacks[0].dtype)
     kernels.team.run(rows_kernel, len(out) * (2 * pattern.nnz + 24 * pattern.shape[0]), pattern.indptr, *stacks, out)
@@ -108,10 +108,10 @@ def _by_rows(kernels: CpuBase, rows_kernel: Kernel, pattern: Pattern, *operands:
 
 
 @optional_kernel
-def softmax(kernels: CpuBase, pattern: Pattern, scores: Buffer) -> Buffer:
+def softmax(kernels: CpuBase, pattern: CsrPattern, scores: Buffer) -> Buffer:
     return _by_rows(kernels, softmax_rows(_lanes(scores), scores.itemsize == 2), pattern, scores)
 
 
 @optional_kernel
-def softmax_derivative(kernels: CpuBase, pattern: Pattern, weights: Buffer, direction: Buffer) -> Buffer:
+def softmax_derivative(kernels: CpuBase, pattern: CsrPattern, weights: Buffer, direction: Buffer) -> Buffer:
     return _by_rows(kernels, softmax_derivative_rows(_lanes(weights)), pattern, weights, direction)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .runtime import simd
 from .runtime.launch import kernel
+from .runtime.lowering import helper
 from .runtime.parts import Buffer, even_share, row_share, row_span, unsigned
 
 _AHEAD = 16
@@ -107,9 +110,8 @@ def find_disorder(part: int, parts: int, indptr: Buffer, indices: Buffer, found:
         found[0] = 1
 
 
-@kernel(outputs=3)
-def merge_duplicates(part: int, parts: int, indptr: Buffer, indices: Buffer, slots: Buffer) -> None:
-    """Squeeze the duplicates out of sorted rows, in place. One part does it all."""
+@helper
+def _merge(indptr: Buffer, indices: Buffer, slots: Buffer) -> None:
     count = entry = 0
     for row in range(1, len(indptr)):
         previous = -1
@@ -119,3 +121,62 @@ def merge_duplicates(part: int, parts: int, indptr: Buffer, indices: Buffer, slo
             indices[unsigned(count - 1)], slots[unsigned(entry)] = column, count - 1
             previous, entry = column, entry + 1
         indptr[row] = count
+
+
+@kernel(outputs=3)
+def merge_duplicates(part: int, parts: int, indptr: Buffer, indices: Buffer, slots: Buffer) -> None:
+    """Squeeze the duplicates out of sorted rows, in place. One part does it all."""
+    _merge(indptr, indices, slots)
+
+
+@helper
+def _first_places(keys: Buffer, indptr: Buffer) -> None:
+    """Turn zeros into each key's first place, at `key + 1`. Once each place has been taken, that is an indptr."""
+    for key in keys:
+        indptr[unsigned(key + 1)] += 1
+    place = 0
+    for at in range(len(indptr)):
+        indptr[at], place = place, place + indptr[at]
+
+
+@helper
+def _take_place(indptr: Buffer, key: Any) -> Any:
+    place = indptr[unsigned(key + 1)]
+    indptr[unsigned(key + 1)] = place + 1
+    return unsigned(place)
+
+
+@kernel(outputs=5)
+def sort_alone(
+    part: int,
+    parts: int,
+    rows: Buffer,
+    columns: Buffer,
+    by_columns: Buffer,
+    indptr: Buffer,
+    indices: Buffer,
+    order: Buffer,
+    slots: Buffer,
+) -> None:
+    """Sort by column and then by row, and merge. `by_columns` and `indptr` start as zeros."""
+    _first_places(columns, by_columns)
+    _first_places(rows, indptr)
+    for entry in range(len(columns)):
+        slots[_take_place(by_columns, columns[entry])] = entry
+    for entry in slots:
+        place = _take_place(indptr, rows[unsigned(entry)])
+        order[place], indices[place] = entry, columns[unsigned(entry)]
+    _merge(indptr, indices, slots)
+
+
+@kernel(outputs=3)
+def transpose_alone(
+    part: int, parts: int, indptr: Buffer, indices: Buffer, offsets: Buffer, rows: Buffer, order: Buffer
+) -> None:
+    """`offsets` starts as zeros."""
+    _first_places(indices, offsets)
+    for row in range(len(indptr) - 1):
+        start, stop = row_span(indptr, row)
+        for entry in range(start, stop):
+            place = _take_place(offsets, indices[entry])
+            rows[place], order[place] = row, entry

@@ -13,7 +13,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from sparsecore.toolkit import index_dtype
 
-from ..pattern import Pattern
+from ..pattern import CsrPattern
 from .base import CpuBase
 from .runtime import simd
 from .runtime.launch import kernel
@@ -200,7 +200,7 @@ def fill_columns(
                         below &= below - one
 
 
-def _operands(kernels: CpuBase, left: Pattern, right: Pattern, terms: int) -> tuple[Any, ...]:
+def _operands(kernels: CpuBase, left: CsrPattern, right: CsrPattern, terms: int) -> tuple[Any, ...]:
     """Return the arguments, with the right operand packed unless its rows are read too seldom for that to pay."""
     pays = terms >= 8 * right.nnz
     rows, entries = (right.shape[0], right.nnz) if pays else (0, 0)
@@ -212,7 +212,7 @@ def _operands(kernels: CpuBase, left: Pattern, right: Pattern, terms: int) -> tu
     return crowd, left.indptr, left.indices, right.indptr, right.indices, ends, words, bits
 
 
-def product_pattern(kernels: CpuBase, left: Pattern, right: Pattern) -> tuple[Buffer, Buffer]:
+def product_pattern(kernels: CpuBase, left: CsrPattern, right: CsrPattern) -> tuple[Buffer, Buffer]:
     team, rows, columns = kernels.team, left.shape[0], right.shape[1]
     costs, lengths = np.zeros(rows + 1, np.int64), np.zeros(rows + 1, np.int64)
     team.run(count_terms, 2 * left.nnz, left.indptr, left.indices, right.indptr, costs[1:], lengths[1:])

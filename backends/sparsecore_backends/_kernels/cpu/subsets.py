@@ -10,7 +10,7 @@ import functools
 
 import numpy as np
 
-from ..pattern import Matrix, Pattern
+from ..pattern import CsrPattern, Matrix
 from ..portable import host_subsets
 from .base import CpuBase
 from .runtime import simd
@@ -70,7 +70,7 @@ def copy_rows(numbering: bool) -> Kernel:
     return copy_rows
 
 
-def take_rows(kernels: CpuBase, pattern: Pattern, rows: Buffer, values: Buffer | None) -> Matrix | None:
+def take_rows(kernels: CpuBase, pattern: CsrPattern, rows: Buffer, values: Buffer | None) -> Matrix | None:
     if values is not None and not host_subsets.is_packed(values):
         return None
     offsets = np.empty(len(rows) + 1, np.int64)
@@ -134,7 +134,7 @@ def copy_kept(by_column: bool) -> Kernel:
 
 
 def _kept(
-    kernels: CpuBase, pattern: Pattern, chosen: Buffer, by_column: bool, values: Buffer | None
+    kernels: CpuBase, pattern: CsrPattern, chosen: Buffer, by_column: bool, values: Buffer | None
 ) -> tuple[Buffer, Buffer, Buffer]:
     """Return the indptr, the columns and the values of the entries that are chosen."""
     indptr, fixed = np.zeros_like(pattern.indptr), (pattern.indptr, pattern.indices, chosen)
@@ -146,7 +146,7 @@ def _kept(
     return indptr, indices, moved
 
 
-def take_columns(kernels: CpuBase, pattern: Pattern, columns: Buffer, values: Buffer | None) -> Matrix | None:
+def take_columns(kernels: CpuBase, pattern: CsrPattern, columns: Buffer, values: Buffer | None) -> Matrix | None:
     if host_subsets.is_wide(pattern, len(columns)):
         return None
     shape = pattern.shape[0], len(columns)
@@ -160,7 +160,7 @@ def take_columns(kernels: CpuBase, pattern: Pattern, columns: Buffer, values: Bu
     )
 
 
-def filtered(kernels: CpuBase, pattern: Pattern, keep: Buffer, values: Buffer | None) -> Matrix:
+def filtered(kernels: CpuBase, pattern: CsrPattern, keep: Buffer, values: Buffer | None) -> Matrix:
     # A copy, so that both passes see the same marks whatever another thread writes.
     indptr, indices, moved = _kept(kernels, pattern, keep.view(np.uint8) != 0, False, values)
     return Matrix(host_subsets.part_of(kernels, pattern, indptr, indices, pattern.shape, in_order=True), moved)
@@ -199,7 +199,7 @@ def find_partners(
             entry += one
 
 
-def intersect(kernels: CpuBase, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer]:
+def intersect(kernels: CpuBase, left: CsrPattern, right: CsrPattern) -> tuple[CsrPattern, Buffer, Buffer]:
     if host_subsets.is_wide(left, right.nnz // 8):
         return host_subsets.intersect(kernels, left, right)
     partners = np.empty(left.nnz, right.indices.dtype)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsecore.toolkit import index_dtype
 
-from ..pattern import Matrix, Pattern
+from ..pattern import CsrPattern, Matrix
 from .base import CpuBase
 from .regular_union import count_surprises, merge_regular_rows
 from .runtime.parts import Buffer
@@ -25,13 +25,13 @@ _FEW_STEPS = 32
 class _Merged(NamedTuple):
     """A merge fills either the slots or the sums, and leaves the others empty."""
 
-    pattern: Pattern
+    pattern: CsrPattern
     left_slots: Buffer
     right_slots: Buffer
     sums: Buffer
 
 
-def union(kernels: CpuBase, left: Pattern, right: Pattern) -> tuple[Pattern, Buffer, Buffer] | None:
+def union(kernels: CpuBase, left: CsrPattern, right: CsrPattern) -> tuple[CsrPattern, Buffer, Buffer] | None:
     """Return the union and each operand's slots in it, or None unless both are canonical."""
     found = _merge(kernels, Matrix(left, _NO_VALUES), Matrix(right, _NO_VALUES), _NO_VALUES)
     return None if found is None else (found.pattern, found.left_slots, found.right_slots)
@@ -54,7 +54,7 @@ def _is_regular(kernels: CpuBase, costs: Buffer, operands: list[Buffer]) -> bool
 def _merge(kernels: CpuBase, left: Matrix, right: Matrix, factors: Buffer) -> _Merged | None:
     """The merge finds out for itself whether the operands are canonical, and leaves that in their plans."""
     patterns, canonical = (left.pattern, right.pattern), kernels.is_canonical.__name__
-    if not all(pattern.plans.get(canonical, True) for pattern in patterns):
+    if not all(pattern.cache.get(canonical, True) for pattern in patterns):
         return None
     shape, summing = left.pattern.shape, len(factors) > 0
     most = left.pattern.nnz + right.pattern.nnz
@@ -78,7 +78,7 @@ def _merge(kernels: CpuBase, left: Matrix, right: Matrix, factors: Buffer) -> _M
     shares = list(zip(last_rows.tolist(), sizes.tolist(), strict=True))
     if any(size == DISORDERED for _, size in shares):
         return None
-    left.pattern.plans[canonical] = right.pattern.plans[canonical] = True
+    left.pattern.cache[canonical] = right.pattern.cache[canonical] = True
 
     # Each part began where it would have if no entries coincided. Close the gaps.
     first = end = 0

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import Matrix, Pattern
+from ..pattern import CsrPattern, Matrix
 from .base import CpuBase, aligned_empty, computed_dtype, optional_kernel
 from .runtime import simd
 from .runtime.launch import Kernel, kernel
@@ -129,7 +129,7 @@ def total_by_source(lanes: int) -> Kernel:
     return total_by_source
 
 
-def _run(kernels: CpuBase, make: Any, pattern: Pattern, values: Buffer, *dense: Buffer, out: Buffer) -> Buffer:
+def _run(kernels: CpuBase, make: Any, pattern: CsrPattern, values: Buffer, *dense: Buffer, out: Buffer) -> Buffer:
     width, item_size = dense[0].shape[1], out.itemsize
     if width:
         # Two vectors stay in registers, beside the terms.
@@ -141,20 +141,24 @@ def _run(kernels: CpuBase, make: Any, pattern: Pattern, values: Buffer, *dense: 
 
 
 @optional_kernel
-def tie_shares(kernels: CpuBase, pattern: Pattern, values: Buffer, rhs: Buffer, best: Buffer, grad: Buffer) -> Buffer:
+def tie_shares(
+    kernels: CpuBase, pattern: CsrPattern, values: Buffer, rhs: Buffer, best: Buffer, grad: Buffer
+) -> Buffer:
     out = aligned_empty(pattern.shape[0], rhs.shape[1], computed_dtype(rhs.dtype))
     return _run(kernels, divide_among_ties, pattern, values, rhs, best, grad, out=out)
 
 
 @optional_kernel
 def tied_values(
-    kernels: CpuBase, pattern: Pattern, values: Buffer, rhs: Buffer, best: Buffer, shares: Buffer
+    kernels: CpuBase, pattern: CsrPattern, values: Buffer, rhs: Buffer, best: Buffer, shares: Buffer
 ) -> Buffer:
     out = np.zeros(pattern.nnz, computed_dtype(rhs.dtype))
     return _run(kernels, total_by_entry, pattern, values, rhs, best, shares, out=out)
 
 
 @optional_kernel
-def tied_rhs(kernels: CpuBase, pattern: Pattern, values: Buffer, rhs: Buffer, best: Buffer, shares: Buffer) -> Buffer:
+def tied_rhs(
+    kernels: CpuBase, pattern: CsrPattern, values: Buffer, rhs: Buffer, best: Buffer, shares: Buffer
+) -> Buffer:
     out = aligned_empty(pattern.shape[1], rhs.shape[1], computed_dtype(rhs.dtype))
     return _run(kernels, total_by_source, *kernels.transpose(Matrix(pattern, values)), rhs, best, shares, out=out)

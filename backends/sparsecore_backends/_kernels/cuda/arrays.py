@@ -7,7 +7,7 @@ from collections.abc import Callable
 from sparsecore import UnsupportedError
 from sparsecore.toolkit import Array, Device
 
-from ..pattern import Matrix, Pattern, Summand
+from ..pattern import CsrPattern, Matrix, Summand
 from ..portable.kernels import Kernels, scaled
 from .library import Library
 from .runs import Runs, reduce_runs, runs_of
@@ -48,7 +48,7 @@ class ArrayKernels(Kernels):
 
     # Duplicates
 
-    def cell_runs(self, pattern: Pattern) -> Runs:
+    def cell_runs(self, pattern: CsrPattern) -> Runs:
         """Group the entries of a pattern that is not canonical by their cell."""
         return runs_of(self.xp, pattern.plan(self.merged).slots)
 
@@ -59,14 +59,14 @@ class ArrayKernels(Kernels):
         sums = reduce_runs(self.xp, values.mT if values.ndim == 2 else values, pattern.plan(self.cell_runs), "sum")
         return Matrix(pattern.plan(self.merged).pattern, sums.mT if values.ndim == 2 else sums)
 
-    def _spread(self, matrix: Matrix, places: Callable[[Pattern], Array], size: int) -> Array:
+    def _spread(self, matrix: Matrix, places: Callable[[CsrPattern], Array], size: int) -> Array:
         """Return zeros, with the sum of each cell at its place."""
         pattern, sums = self.coalesce(matrix)
         out = self.xp.zeros(size, dtype=sums.dtype, device=sums.device)
         out[places(pattern)] = sums
         return out
 
-    def scatter_add(self, pattern: Pattern, values: Array) -> Array:
+    def scatter_add(self, pattern: CsrPattern, values: Array) -> Array:
         cells = self._spread(Matrix(pattern, values), self.keys, pattern.shape[0] * pattern.shape[1])
         return self.xp.reshape(cells, pattern.shape)
 
@@ -77,13 +77,13 @@ class ArrayKernels(Kernels):
             slots = self.take_entries(slots, self.take_entries(runs.order, runs.ends))
         return self._spread(Matrix(side.pattern, scaled(self.widened(side.values), side.factor)), lambda _: slots, size)
 
-    def add(self, output: Pattern, left: Summand, right: Summand) -> Array:
+    def add(self, output: CsrPattern, left: Summand, right: Summand) -> Array:
         return self._on_union(left, output.nnz) + self._on_union(right, output.nnz)
 
     # Sparse times dense
 
-    def _sampled_matmul(self, pattern: Pattern, rhs_t: Array, lhs: Array) -> Array:
+    def _sampled_matmul(self, pattern: CsrPattern, rhs_t: Array, lhs: Array) -> Array:
         return super()._sampled_matmul(pattern, self.widened(rhs_t), self.widened(lhs))
 
-    def _matmul(self, pattern: Pattern, rhs: Array, values: Array) -> Array:
+    def _matmul(self, pattern: CsrPattern, rhs: Array, values: Array) -> Array:
         return super()._matmul(pattern, self.widened(rhs), self.widened(values))

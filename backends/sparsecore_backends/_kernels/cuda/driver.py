@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sparsecore.toolkit import HALF_DTYPES, Array, dtype_names
 
-from ..pattern import Matrix, Pattern, Summand
+from ..pattern import CsrPattern, Matrix, Summand
 from . import programs
 from .library import Library, contiguous, fresh_copy
 from .programs import Program
@@ -44,7 +44,7 @@ def _lanes(items: float) -> int:
     return min(_WARP, 1 << max(0, math.ceil(items) - 1).bit_length())
 
 
-def _mean_length(pattern: Pattern) -> float:
+def _mean_length(pattern: CsrPattern) -> float:
     return pattern.nnz / max(1, pattern.shape[0])
 
 
@@ -56,7 +56,7 @@ class Driver:
 
     # Parameters
 
-    def _is_wide(self, *patterns: Pattern) -> bool:
+    def _is_wide(self, *patterns: CsrPattern) -> bool:
         return any(pattern.indices.dtype == self._xp.int64 for pattern in patterns)
 
     def _indices(self, array: Array | None, wide: bool) -> Parameter:
@@ -125,7 +125,7 @@ class Driver:
         self._launch(program, "join_pieces", threads, batch, _size(width), long_rows, partial, operands[-1])
         return out
 
-    def sampled_matmul(self, pattern: Pattern, rows: Array, lhs: Array, rhs_t: Array) -> Array:
+    def sampled_matmul(self, pattern: CsrPattern, rows: Array, lhs: Array, rhs_t: Array) -> Array:
         batch, width = lhs.shape[:-2], lhs.shape[-1]
         dtype, wide = self._names[lhs.dtype], self._is_wide(pattern)
         vector, out = programs.vector_length(dtype, width), self._empty(lhs, (*batch, pattern.nnz))
@@ -143,7 +143,7 @@ class Driver:
         )
         return out
 
-    def sampled_sparse_matmul(self, mask: Pattern, rows: Array, left: Matrix, right_t: Matrix) -> Array:
+    def sampled_sparse_matmul(self, mask: CsrPattern, rows: Array, left: Matrix, right_t: Matrix) -> Array:
         """The factors are canonical."""
         batch, wide = left.values.shape[:-1], self._is_wide(mask, left.pattern, right_t.pattern)
         out = self._empty(left.values, (*batch, mask.nnz))
@@ -164,7 +164,7 @@ class Driver:
         )
         return out
 
-    def add(self, output: Pattern, rows: Array, sides: Sequence[tuple[Summand, Array | None]]) -> Array:
+    def add(self, output: CsrPattern, rows: Array, sides: Sequence[tuple[Summand, Array | None]]) -> Array:
         """Each summand comes with the order that sorts its rows, unless they are sorted."""
         like, wide = sides[0][0].values, self._is_wide(output, *(side.pattern for side, _ in sides))
         out = self._empty(like, (*like.shape[:-1], output.nnz))
@@ -182,7 +182,7 @@ class Driver:
         )
         return out
 
-    def softmax(self, pattern: Pattern, segments: Segments, *arrays: Array) -> Array:
+    def softmax(self, pattern: CsrPattern, segments: Segments, *arrays: Array) -> Array:
         """Return the softmax of one array, or its derivative from two: the weights and a direction."""
         like, wide = arrays[0], self._is_wide(pattern)
         pieces = len(segments.places)

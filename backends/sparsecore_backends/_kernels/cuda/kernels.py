@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from sparsecore.toolkit import Array, Device
 
-from ..pattern import Matrix, Pattern, Summand
+from ..pattern import CsrPattern, Matrix, Summand
 from .driver import GRID_LIMIT, Driver
 from .library import Library
 from .segments import Segments, split_rows
@@ -36,40 +36,40 @@ class CudaKernels(VendorKernels):
         super().__init__(library, scatter_reduce, total_memory)
         self._native, self._driver = NATIVE_METHODS[route], Driver(library)
 
-    def optional(self, name: str) -> Callable[..., Array] | None:
+    def optional(self, name: str, pattern: CsrPattern, width: int) -> Callable[..., Array] | None:
         return getattr(self, name) if f"csr_{name}" in self._native else None
 
     def takes_batch(self, method: str, size: int) -> bool:
         return method in self._native and size <= GRID_LIMIT
 
-    def segments(self, pattern: Pattern) -> Segments:
+    def segments(self, pattern: CsrPattern) -> Segments:
         return split_rows(self.xp, pattern.indptr)
 
     def _dense_rows(self, dense: Array, rows: Array) -> Array:
         # Indexing reads only the rows asked for, where `take` may first copy all of a strided array.
         return dense[..., rows, :]
 
-    def _fold(self, pattern: Pattern, values: Array, order: Array | None, rhs: Array, op: str) -> Array:
+    def _fold(self, pattern: CsrPattern, values: Array, order: Array | None, rhs: Array, op: str) -> Array:
         pattern, rhs = self.with_rows_of(pattern, rhs)
         return self._driver.matmul(Matrix(pattern, values), order, pattern.plan(self.segments), rhs, op)
 
-    def matmul(self, pattern: Pattern, values: Array, rhs: Array, transpose: bool) -> Array:
+    def matmul(self, pattern: CsrPattern, values: Array, rhs: Array, transpose: bool) -> Array:
         if "csr_matmul" not in self._native:
             return super().matmul(pattern, values, rhs, transpose)
         pattern, order = pattern.plan(self.transposed) if transpose else (pattern, None)
         return self._fold(pattern, values, order, rhs, "sum")
 
-    def extreme_matmul(self, pattern: Pattern, values: Array, rhs: Array, op: str) -> Array:
+    def extreme_matmul(self, pattern: CsrPattern, values: Array, rhs: Array, op: str) -> Array:
         return self._fold(pattern, values, None, rhs, op)
 
-    def sampled_matmul(self, pattern: Pattern, lhs: Array, rhs_t: Array) -> Array:
+    def sampled_matmul(self, pattern: CsrPattern, lhs: Array, rhs_t: Array) -> Array:
         if "csr_sampled_matmul" not in self._native:
             return super().sampled_matmul(pattern, lhs, rhs_t)
         pattern, rhs_t = self.with_rows_of(pattern, rhs_t)
         return self._driver.sampled_matmul(pattern, pattern.plan(self.entry_rows), lhs, rhs_t)
 
     def sampled_sparse_matmul(
-        self, mask: Pattern, left: Matrix, right: Matrix, transpose_left: bool, transpose_right: bool
+        self, mask: CsrPattern, left: Matrix, right: Matrix, transpose_left: bool, transpose_right: bool
     ) -> Array:
         # The kernel reads `right` by columns. Where an axis is too long to transpose, the base class renumbers it.
         flipped = [side.pattern for side, flip in ((left, transpose_left), (right, not transpose_right)) if flip]
@@ -80,12 +80,12 @@ class CudaKernels(VendorKernels):
         right_t = right if transpose_right else self.transpose(right)
         return self._driver.sampled_sparse_matmul(mask, mask.plan(self.entry_rows), left, right_t)
 
-    def _sampled_sparse_matmul(self, mask: Pattern, left: Matrix, right: Matrix) -> Array:
+    def _sampled_sparse_matmul(self, mask: CsrPattern, left: Matrix, right: Matrix) -> Array:
         if "csr_sampled_sparse_matmul" not in self._native:
             return super()._sampled_sparse_matmul(mask, left, right)
         return self._driver.sampled_sparse_matmul(mask, mask.plan(self.entry_rows), left, self.transpose(right))
 
-    def add(self, output: Pattern, left: Summand, right: Summand) -> Array:
+    def add(self, output: CsrPattern, left: Summand, right: Summand) -> Array:
         if "csr_add" not in self._native:
             return super().add(output, left, right)
         sides = [
@@ -94,8 +94,8 @@ class CudaKernels(VendorKernels):
         ]
         return self._driver.add(output, output.plan(self.entry_rows), sides)
 
-    def softmax(self, pattern: Pattern, scores: Array) -> Array:
+    def softmax(self, pattern: CsrPattern, scores: Array) -> Array:
         return self._driver.softmax(pattern, pattern.plan(self.segments), scores)
 
-    def softmax_derivative(self, pattern: Pattern, weights: Array, direction: Array) -> Array:
+    def softmax_derivative(self, pattern: CsrPattern, weights: Array, direction: Array) -> Array:
         return self._driver.softmax(pattern, pattern.plan(self.segments), weights, direction)

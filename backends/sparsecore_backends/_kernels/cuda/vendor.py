@@ -7,7 +7,7 @@ import threading
 from sparsecore import UnsupportedError
 from sparsecore.toolkit import Array
 
-from ..pattern import Matrix, Pattern
+from ..pattern import CsrPattern, Matrix
 from .arrays import NOT_WARMED_UP, ArrayKernels
 from .cusparse import Declined, Layout, Operands, Product, repeatable_algorithm
 from .library import contiguous
@@ -18,17 +18,19 @@ _PRODUCTS_KEPT = 8
 _PER_THREAD_STREAM = 2
 
 
-def is_captured(plan: object) -> bool:
+def _is_captured(plan: object) -> bool:
     """Tell whether a CUDA graph has captured a product of a pattern, or of a plan of it such as its transpose."""
-    if isinstance(plan, Pattern):
-        return bool(plan.plans.get(VendorKernels.captured_products.__name__)) or is_captured(tuple(plan.plans.values()))
-    return isinstance(plan, tuple) and any(map(is_captured, plan))
+    if isinstance(plan, CsrPattern):
+        return bool(plan.cache.get(VendorKernels.captured_products.__name__)) or _is_captured(
+            tuple(plan.cache.values())
+        )
+    return isinstance(plan, tuple) and any(map(_is_captured, plan))
 
 
 class VendorKernels(ArrayKernels):
     """cuSPARSE takes unsorted rows, but no duplicates. It does not promise to ignore what a result held."""
 
-    def _matmul(self, pattern: Pattern, rhs: Array, values: Array) -> Array:
+    def _matmul(self, pattern: CsrPattern, rhs: Array, values: Array) -> Array:
         values, rhs = self.widened(values), self.widened(rhs)
         if self._has_duplicates(pattern):
             pattern, values = self.coalesce(Matrix(pattern, values))
@@ -37,7 +39,7 @@ class VendorKernels(ArrayKernels):
             return out
         return super()._matmul(pattern, rhs, values)
 
-    def _sampled_matmul(self, pattern: Pattern, rhs_t: Array, lhs: Array) -> Array:
+    def _sampled_matmul(self, pattern: CsrPattern, rhs_t: Array, lhs: Array) -> Array:
         lhs, rhs_t = self.widened(lhs), self.widened(rhs_t)
         cells, slots = pattern.plan(self.merged) if self._has_duplicates(pattern) else (pattern, None)
         out = self.xp.zeros(cells.nnz, dtype=lhs.dtype, device=lhs.device)
@@ -45,14 +47,14 @@ class VendorKernels(ArrayKernels):
             return out if slots is None else self.take_entries(out, slots)
         return super()._sampled_matmul(pattern, rhs_t, lhs)
 
-    def _has_duplicates(self, pattern: Pattern) -> bool:
+    def _has_duplicates(self, pattern: CsrPattern) -> bool:
         return self.canonical(pattern).nnz < pattern.nnz
 
-    def layout(self, pattern: Pattern, dense: Array, is_sampled: bool) -> Layout:
+    def layout(self, pattern: CsrPattern, dense: Array, is_sampled: bool) -> Layout:
         types = self.dtype_names[dense.dtype], pattern.indices.dtype == self.xp.int64
         return Layout(*pattern.shape, pattern.nnz, dense.shape[1], *types, is_sampled)
 
-    def _run(self, pattern: Pattern, layout: Layout, arrays: tuple[Array, Array, Array]) -> bool:
+    def _run(self, pattern: CsrPattern, layout: Layout, arrays: tuple[Array, Array, Array]) -> bool:
         """Fill the result, which is a new array of zeros. Return False if cuSPARSE cannot."""
         if pattern.nnz == 0:
             return True
@@ -67,15 +69,20 @@ class VendorKernels(ArrayKernels):
 
     # Prepared products
 
-    def recent_products(self, pattern: Pattern) -> dict[tuple[Layout, int, int], Product | None]:
+    def release(self, pattern: CsrPattern) -> None:
+        # A graph would go on reading the freed memory, and nothing tells when the last graph is gone.
+        if not _is_captured(pattern):
+            super().release(pattern)
+
+    def recent_products(self, pattern: CsrPattern) -> dict[tuple[Layout, int, int], Product | None]:
         """A plan: the latest products, by their layout, stream and thread."""
         return {}
 
-    def captured_products(self, pattern: Pattern) -> dict[Layout, Product | None]:
+    def captured_products(self, pattern: CsrPattern) -> dict[Layout, Product | None]:
         """A plan: the products whose workspaces a CUDA graph points to. They last as long as the pattern."""
         return {}
 
-    def _kept(self, pattern: Pattern, layout: Layout, operands: Operands) -> Product | None:
+    def _kept(self, pattern: CsrPattern, layout: Layout, operands: Operands) -> Product | None:
         kept, stream = pattern.plan(self.recent_products), self.library.stream()
         key = (layout, stream, threading.get_ident() if stream == _PER_THREAD_STREAM else 0)
         try:
@@ -87,7 +94,7 @@ class VendorKernels(ArrayKernels):
                 kept.pop(oldest, None)
             return kept.setdefault(key, self.cusparse_product(pattern, layout, operands))
 
-    def _captured(self, pattern: Pattern, layout: Layout) -> Product | None:
+    def _captured(self, pattern: CsrPattern, layout: Layout) -> Product | None:
         """Hand a product over to graphs, so that it is neither evicted nor run beside them."""
         kept, captured = pattern.plan(self.recent_products), pattern.plan(self.captured_products)
         if layout not in captured:
@@ -98,7 +105,7 @@ class VendorKernels(ArrayKernels):
         return captured[layout]
 
     def cusparse_product(
-        self, pattern: Pattern, layout: Layout, operands: Operands, algorithm: str | None = None
+        self, pattern: CsrPattern, layout: Layout, operands: Operands, algorithm: str | None = None
     ) -> Product | None:
         """Prepare a product on the current stream, or return None if cuSPARSE cannot do it."""
         xp, library, cusparse = self.xp, self.library, self.library.runner().cusparse

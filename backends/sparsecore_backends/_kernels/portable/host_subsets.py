@@ -13,14 +13,14 @@ from scipy.sparse import _sparsetools, csr_array
 
 from sparsecore.toolkit import Array, Shape, host_memory, index_dtype, read_only, require_memory
 
-from ..pattern import Matrix, Pattern
+from ..pattern import CsrPattern, Matrix
 from .kernels import Kernels
 
 _loops: Any = _sparsetools
 _MOST_STEPS_PER_CELL = 64
 
 
-def as_scipy(pattern: Pattern, values: Array) -> Any:
+def as_scipy(pattern: CsrPattern, values: Array) -> Any:
     return csr_array((values, read_only(pattern.indices), read_only(pattern.indptr)), pattern.shape, copy=False)
 
 
@@ -29,25 +29,27 @@ def is_packed(values: Array) -> bool:
     return bool(values.flags.c_contiguous and values.flags.aligned and values.itemsize >= 4)
 
 
-def is_wide(pattern: Pattern, columns_asked: int = 0) -> bool:
+def is_wide(pattern: CsrPattern, columns_asked: int = 0) -> bool:
     """Tell whether a buffer with an element for each column would be out of proportion to the job."""
     return pattern.shape[1] > 2 * (pattern.nnz + pattern.shape[0]) + 16 * columns_asked
 
 
-def part_of(kernels: Kernels, whole: Pattern, indptr: Array, indices: Array, shape: Shape, in_order: bool) -> Pattern:
+def part_of(
+    kernels: Kernels, whole: CsrPattern, indptr: Array, indices: Array, shape: Shape, in_order: bool
+) -> CsrPattern:
     """Wrap a selection. If it keeps each row's entries `in_order`, it is canonical where the whole is known to be."""
-    is_canonical = in_order and whole.plans.get(kernels.is_canonical.__name__, False)
+    is_canonical = in_order and whole.cache.get(kernels.is_canonical.__name__, False)
     return (kernels.canonical_pattern if is_canonical else kernels.pattern)(indptr, indices, shape)
 
 
-def _or_numbers(pattern: Pattern, values: Array | None) -> Array:
+def _or_numbers(pattern: CsrPattern, values: Array | None) -> Array:
     return np.arange(pattern.nnz, dtype=pattern.indices.dtype) if values is None else values
 
 
 # Rows
 
 
-def room_for_rows(pattern: Pattern, offsets: Array, values: Array | None) -> tuple[Array, Array]:
+def room_for_rows(pattern: CsrPattern, offsets: Array, values: Array | None) -> tuple[Array, Array]:
     """Return empty columns and values for rows with these 64-bit offsets. A row may be listed any number of times."""
     count, dtype = int(offsets[-1]), pattern.indices.dtype
     moved = dtype if values is None else values.dtype
@@ -56,7 +58,7 @@ def room_for_rows(pattern: Pattern, offsets: Array, values: Array | None) -> tup
     return np.empty(count, dtype), np.empty(count, moved)
 
 
-def take_rows(kernels: Kernels, pattern: Pattern, rows: Array, values: Array) -> Matrix:
+def take_rows(kernels: Kernels, pattern: CsrPattern, rows: Array, values: Array) -> Matrix:
     """This needs values: numbering every entry would cost more than the rows that are asked for."""
     offsets = np.zeros(len(rows) + 1, np.int64)
     np.cumsum(pattern.indptr[1:].take(rows) - pattern.indptr.take(rows), out=offsets[1:])
@@ -68,7 +70,7 @@ def take_rows(kernels: Kernels, pattern: Pattern, rows: Array, values: Array) ->
 # Columns
 
 
-def new_columns(pattern: Pattern, columns: Array) -> Array | None:
+def new_columns(pattern: CsrPattern, columns: Array) -> Array | None:
     """Return where each column goes, or -1 if nowhere; None if one is asked for twice."""
     places = np.full(pattern.shape[1], -1, pattern.indices.dtype)
     places[columns] = np.arange(len(columns), dtype=places.dtype)
@@ -79,13 +81,13 @@ def increases(columns: Array) -> bool:
     return bool((columns[1:] > columns[:-1]).all())
 
 
-def permute_columns(kernels: Kernels, pattern: Pattern, places: Array, values: Array | None) -> Matrix:
+def permute_columns(kernels: Kernels, pattern: CsrPattern, places: Array, values: Array | None) -> Matrix:
     """Every entry stays where it is, under another column."""
     result = kernels.pattern(pattern.indptr, kernels.take_entries(places, pattern.indices), pattern.shape)
     return Matrix(result, _or_numbers(pattern, None) if values is None else values.copy())
 
 
-def take_columns(kernels: Kernels, pattern: Pattern, columns: Array, values: Array | None) -> Matrix | None:
+def take_columns(kernels: Kernels, pattern: CsrPattern, columns: Array, values: Array | None) -> Matrix | None:
     if is_wide(pattern, len(columns)):
         return None
     dtype, shape = pattern.indices.dtype, (pattern.shape[0], len(columns))
@@ -109,15 +111,15 @@ def take_columns(kernels: Kernels, pattern: Pattern, columns: Array, values: Arr
 # Entries
 
 
-def filtered(kernels: Kernels, pattern: Pattern, keep: Array, values: Array | None) -> Matrix:
+def filtered(kernels: Kernels, pattern: CsrPattern, keep: Array, values: Array | None) -> Matrix:
     sources = np.flatnonzero(keep)
     indptr, indices = sources.searchsorted(pattern.indptr), pattern.indices.take(sources)
     result = part_of(kernels, pattern, indptr, indices, pattern.shape, in_order=True)
     return Matrix(result, sources if values is None else values.take(sources))
 
 
-def intersect(kernels: Kernels, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array]:
-    def numbered(pattern: Pattern) -> Any:
+def intersect(kernels: Kernels, left: CsrPattern, right: CsrPattern) -> tuple[CsrPattern, Array, Array]:
+    def numbered(pattern: CsrPattern) -> Any:
         # From 1, as SciPy drops zeros.
         return as_scipy(pattern, np.arange(1, pattern.nnz + 1, dtype=pattern.indices.dtype))
 
@@ -127,7 +129,7 @@ def intersect(kernels: Kernels, left: Pattern, right: Pattern) -> tuple[Pattern,
     return shared, from_left.data - 1, from_right.data - 1
 
 
-def cells(kernels: Kernels, pattern: Pattern, values: Array, rows: Array, columns: Array) -> Array | None:
+def cells(kernels: Kernels, pattern: CsrPattern, values: Array, rows: Array, columns: Array) -> Array | None:
     if not is_packed(values):
         return None
     # SciPy bisects if there are many cells and the pattern is canonical. Otherwise it reads each one's whole row.

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from sparsecore.toolkit import Array
 
-from ..pattern import Matrix, Pattern, Summand
+from ..pattern import STACKING_METHODS, CsrPattern, Matrix, Summand
 from . import sparse_products
 from .chunks import Windows, entry_chunks
 from .plans import PatternKernels
@@ -25,13 +27,34 @@ def scaled(values: Array, factor: complex) -> Array:
 class Kernels(PatternKernels):
     """The portable kernels, each under its operation's name. A subclass replaces those that it can do faster."""
 
-    def optional(self, name: str) -> Callable[..., Array] | None:
-        """Return the kernel for a primitive that has a generic one. It takes a pattern, and views of the operands."""
+    def optional(self, name: str, pattern: CsrPattern, width: int) -> Callable[..., Array] | None:
+        """Return the kernel for a primitive, or None if the generic one serves better on operands of this width.
+
+        It takes the pattern, and views of the operands.
+        """
         return None
 
-    def prefers_generic(self, pattern: Pattern, width: int) -> bool:
-        """Tell whether the frontend had better use its generic kernel, on dense operands of this width."""
-        return False
+    # Each of these returns the backend's method for arguments of this form, or None if it has no quicker one.
+
+    def bind_matmul(self, pattern: CsrPattern, values: Array, rhs: Array, transpose: bool) -> Any:
+        return None
+
+    def bind_sampled_matmul(self, pattern: CsrPattern, lhs: Array, rhs: Array) -> Any:
+        return None
+
+    def bind_optional(self, name: str, pattern: CsrPattern, *args: Any) -> Any:
+        operands = [arg for arg in args if hasattr(arg, "dtype")]
+        # The last axis of a dense operand. That of values, stacked or not, holds the entries.
+        widths = [array.shape[1] for array in operands if array.ndim == 2 and f"csr_{name}" not in STACKING_METHODS]
+        if (kernel := self.optional(name, pattern, max(widths, default=1))) is None:
+            return None
+        views, leave = [self.viewer(array) or self.view for array in operands], self.exit(operands[0].dtype)
+
+        def call(pattern: CsrPattern, *args: Any) -> Array:
+            result = kernel(pattern, *map(operator.call, views, args), *args[len(views) :])
+            return self.lend(result) if result.dtype == self.xp.int64 else leave(result)
+
+        return call
 
     def takes_batch(self, method: str, size: int) -> bool:
         """Tell whether the kernel for a backend's method takes operands with a leading axis of this size."""
@@ -60,37 +83,37 @@ class Kernels(PatternKernels):
 
     # The kernels of `Subsets` and `Lines`, which get their values unprepared. None asks for the frontend's version.
 
-    def take_rows(self, pattern: Pattern, rows: Array, values: Array | None) -> Matrix | None:
+    def take_rows(self, pattern: CsrPattern, rows: Array, values: Array | None) -> Matrix | None:
         return None
 
-    def take_columns(self, pattern: Pattern, columns: Array, values: Array | None) -> Matrix | None:
+    def take_columns(self, pattern: CsrPattern, columns: Array, values: Array | None) -> Matrix | None:
         return None
 
-    def filtered(self, pattern: Pattern, keep: Array, values: Array | None) -> Matrix | None:
+    def filtered(self, pattern: CsrPattern, keep: Array, values: Array | None) -> Matrix | None:
         return None
 
-    def intersect(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array] | None:
+    def intersect(self, left: CsrPattern, right: CsrPattern) -> tuple[CsrPattern, Array, Array] | None:
         return None
 
-    def cells(self, pattern: Pattern, values: Array, rows: Array, columns: Array) -> Array | None:
+    def cells(self, pattern: CsrPattern, values: Array, rows: Array, columns: Array) -> Array | None:
         return None
 
-    def line_sum(self, pattern: Pattern, values: Array, axis: int) -> Array | None:
+    def line_sum(self, pattern: CsrPattern, values: Array, axis: int) -> Array | None:
         return None
 
-    def scale_lines(self, pattern: Pattern, values: Array, vector: Array, axis: int) -> Array | None:
+    def scale_lines(self, pattern: CsrPattern, values: Array, vector: Array, axis: int) -> Array | None:
         return None
 
     # Sums
 
-    def add_prepare(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array]:
+    def add_prepare(self, left: CsrPattern, right: CsrPattern) -> tuple[CsrPattern, Array, Array]:
         output, *slots = self._union(self.canonical(left), self.canonical(right))
         for side, pattern in enumerate((left, right)):
             if not pattern.plan(self.is_canonical):
                 slots[side] = self.take_entries(slots[side], pattern.plan(self.merged).slots)
         return output, slots[0], slots[1]
 
-    def _union(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array]:
+    def _union(self, left: CsrPattern, right: CsrPattern) -> tuple[CsrPattern, Array, Array]:
         """Merge canonical patterns by ranking each one's cells in the other."""
         xp = self.xp
         self.index.require_countable("This sum", left.nnz + right.nnz)
@@ -107,7 +130,7 @@ class Kernels(PatternKernels):
         output = self.canonical_pattern(left.indptr + xp.take(new_before, right.indptr), indices, left.shape)
         return output, xp.astype(left_slots, output.indices.dtype), xp.astype(right_slots, output.indices.dtype)
 
-    def add(self, output: Pattern, left: Summand, right: Summand) -> Array:
+    def add(self, output: CsrPattern, left: Summand, right: Summand) -> Array:
         totals = [
             self.scatter_reduce(scaled(side.values, side.factor), side.slots, output.nnz, "sum")
             for side in (left, right)
@@ -116,24 +139,24 @@ class Kernels(PatternKernels):
 
     # Sparse times dense
 
-    def with_rows_of(self, pattern: Pattern, dense: Array) -> tuple[Pattern, Array]:
+    def with_rows_of(self, pattern: CsrPattern, dense: Array) -> tuple[CsrPattern, Array]:
         """Make the dense operand that the columns index `readable`. If few rows of it are used, copy only those."""
         if (compacted := pattern.plan(self.compacted)) is None:
             return pattern, self.readable(dense)
         return compacted[1], self.readable(self._dense_rows(dense, compacted[0]))
 
-    def matmul(self, pattern: Pattern, values: Array, rhs: Array, transpose: bool) -> Array:
+    def matmul(self, pattern: CsrPattern, values: Array, rhs: Array, transpose: bool) -> Array:
         if rhs.shape[1] == 0:
             return self.xp.zeros((pattern.shape[1 if transpose else 0], 0), dtype=values.dtype, device=values.device)
         if transpose:
             return self._transpose_matmul(pattern, values, rhs)
         return self._matmul(*self.with_rows_of(pattern, rhs), values)
 
-    def _transpose_matmul(self, pattern: Pattern, values: Array, rhs: Array) -> Array:
+    def _transpose_matmul(self, pattern: CsrPattern, values: Array, rhs: Array) -> Array:
         pattern, values = self.transpose(Matrix(pattern, values))
         return self._matmul(*self.with_rows_of(pattern, rhs), values)
 
-    def _matmul(self, pattern: Pattern, rhs: Array, values: Array) -> Array:
+    def _matmul(self, pattern: CsrPattern, rhs: Array, values: Array) -> Array:
         xp, width = self.xp, rhs.shape[1]
         rows = pattern.plan(self.entry_rows)
         out = Windows(xp, rhs, (width,))
@@ -147,12 +170,12 @@ class Kernels(PatternKernels):
         # NumPy's `take` first copies all of a strided array; indexing reads only the rows asked for.
         return dense[rows] if isinstance(dense, np.ndarray) else self.xp.take(dense, rows, axis=0)
 
-    def sampled_matmul(self, pattern: Pattern, lhs: Array, rhs_t: Array) -> Array:
+    def sampled_matmul(self, pattern: CsrPattern, lhs: Array, rhs_t: Array) -> Array:
         if lhs.shape[1] == 0:
             return self.xp.zeros(pattern.nnz, dtype=lhs.dtype, device=lhs.device)
         return self._sampled_matmul(*self.with_rows_of(pattern, rhs_t), lhs)
 
-    def _sampled_matmul(self, pattern: Pattern, rhs_t: Array, lhs: Array) -> Array:
+    def _sampled_matmul(self, pattern: CsrPattern, rhs_t: Array, lhs: Array) -> Array:
         xp, rows = self.xp, pattern.plan(self.entry_rows)
         dots = [xp.zeros(0, dtype=lhs.dtype, device=lhs.device)]
         for chunk in entry_chunks(pattern.nnz, self.chunk_elements // lhs.shape[1]):
@@ -160,21 +183,21 @@ class Kernels(PatternKernels):
             dots.append(xp.sum(terms, axis=1, dtype=lhs.dtype))
         return xp.concat(dots)
 
-    def gather(self, pattern: Pattern, dense: Array) -> Array:
+    def gather(self, pattern: CsrPattern, dense: Array) -> Array:
         return dense[self.index.wide(pattern.plan(self.entry_rows)), self.index.wide(pattern.indices)]
 
-    def scatter_add(self, pattern: Pattern, values: Array) -> Array:
+    def scatter_add(self, pattern: CsrPattern, values: Array) -> Array:
         cells = self.scatter_reduce(values, self.keys(pattern), pattern.shape[0] * pattern.shape[1], "sum")
         return self.xp.reshape(cells, pattern.shape)
 
-    def hide_shadowed(self, pattern: Pattern, values: Array) -> Array:
+    def hide_shadowed(self, pattern: CsrPattern, values: Array) -> Array:
         if pattern.plan(self.is_canonical):
             return values
         return self.xp.where(pattern.plan(self.visible), values, self.xp.zeros_like(values))
 
     # Sparse times sparse
 
-    def product_pattern(self, left: Pattern, right: Pattern) -> Pattern:
+    def product_pattern(self, left: CsrPattern, right: CsrPattern) -> CsrPattern:
         shape = (left.shape[0], right.shape[1])
         columns, (right,) = self.narrowed(self.canonical(right))
         left = self.canonical(left)
@@ -182,12 +205,12 @@ class Kernels(PatternKernels):
         indptr, indices = self._product_pattern(left, right)
         return self.canonical_pattern(indptr, indices if columns is None else self.xp.take(columns, indices), shape)
 
-    def _product_pattern(self, left: Pattern, right: Pattern) -> tuple[Array, Array]:
+    def _product_pattern(self, left: CsrPattern, right: CsrPattern) -> tuple[Array, Array]:
         """Return the product's indptr and indices, for canonical operands."""
         return sparse_products.product_pattern(self, left, right)
 
     def sampled_sparse_matmul(
-        self, mask: Pattern, left: Matrix, right: Matrix, transpose_left: bool, transpose_right: bool
+        self, mask: CsrPattern, left: Matrix, right: Matrix, transpose_left: bool, transpose_right: bool
     ) -> Array:
         slots = None if mask.plan(self.is_canonical) else mask.plan(self.merged).slots
         mask = self.canonical(mask)
@@ -204,6 +227,6 @@ class Kernels(PatternKernels):
         values = self._sampled_sparse_matmul(mask, left, right)
         return values if slots is None else self.take_entries(values, slots)
 
-    def _sampled_sparse_matmul(self, mask: Pattern, left: Matrix, right: Matrix) -> Array:
+    def _sampled_sparse_matmul(self, mask: CsrPattern, left: Matrix, right: Matrix) -> Array:
         """Return `left @ right` at the mask's entries, for canonical operands."""
         return sparse_products.sampled_sparse_matmul(self, mask, left, right)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from sparsecore.toolkit import (
     require_memory,
 )
 
-from ..pattern import Pattern
+from ..pattern import CsrPattern
 
 A = TypeVar("A")
 
@@ -28,12 +28,12 @@ A = TypeVar("A")
 class Merged(NamedTuple):
     """The sorted, duplicate-free form of a pattern, and the slot in it of each original entry."""
 
-    pattern: Pattern
+    pattern: CsrPattern
     slots: Array
 
 
 class PatternKernels:
-    """The methods that take only a pattern are plans, called through `Pattern.plan`."""
+    """The methods that take only a pattern are plans, called through `CsrPattern.plan`."""
 
     chunk_elements = 1 << 16
     """The length of a temporary."""
@@ -61,11 +61,21 @@ class PatternKernels:
     def enter(self, array: Array) -> Array:
         return self.prepare(self.view(array))
 
+    def viewer(self, array: Array) -> Callable[[Array], Array] | None:
+        """Return a `view` for arrays of this one's form, if they all have its layout. It need last only for a call."""
+        return None
+
+    def glance(self, array: Array) -> Array:
+        """Return such a view."""
+        return (self.viewer(array) or self.view)(array)
+
+    def exit(self, dtype: Any) -> Callable[[Array], Array]:
+        """Return the function that makes a result the backend's array of this dtype."""
+        return lambda result: self.xp.astype(result, dtype, copy=False)
+
     def leave(self, result: Array, like: A) -> A:
-        """Return a result as the backend's array, in the dtype of `like`."""
         operand: Any = like
-        narrowed: A = self.xp.astype(result, operand.dtype, copy=False)
-        return narrowed
+        return cast("A", self.exit(operand.dtype)(result))
 
     def lend(self, indices: Array) -> Array:
         """Return an index array as the backend's, without copying, for someone who will not write it."""
@@ -78,18 +88,22 @@ class PatternKernels:
     def settle(self) -> None:
         """Wait for the work that is queued, if any can be."""
 
+    def release(self, pattern: CsrPattern) -> None:
+        pattern.cache.clear()
+        pattern.calls.clear()
+
     # Making patterns
 
-    def pattern(self, indptr: Array, indices: Array, shape: Shape, copy: bool = False) -> Pattern:
+    def pattern(self, indptr: Array, indices: Array, shape: Shape, copy: bool = False) -> CsrPattern:
         xp, shape = self.xp, (int(shape[0]), int(shape[1]))
         self.index.require_countable("This pattern", max(*shape, indices.shape[0]))
         dtype = index_dtype(xp, shape, indices.shape[0])
-        return Pattern(xp.astype(indptr, dtype, copy=copy), xp.astype(indices, dtype, copy=copy), shape, self.settle)
+        return CsrPattern(xp.astype(indptr, dtype, copy=copy), xp.astype(indices, dtype, copy=copy), shape, self)
 
-    def canonical_pattern(self, indptr: Array, indices: Array, shape: Shape) -> Pattern:
+    def canonical_pattern(self, indptr: Array, indices: Array, shape: Shape) -> CsrPattern:
         """Wrap arrays that are sorted and duplicate-free by construction."""
         pattern = self.pattern(indptr, indices, shape)
-        pattern.plans[self.is_canonical.__name__] = True
+        pattern.cache[self.is_canonical.__name__] = True
         return pattern
 
     def sort_coordinates(self, rows: Array, columns: Array, shape: Shape) -> tuple[Array, Array, Array, Array | None]:
@@ -98,20 +112,20 @@ class PatternKernels:
 
     # Plans
 
-    def entry_rows(self, pattern: Pattern) -> Array:
+    def entry_rows(self, pattern: CsrPattern) -> Array:
         return self.xp.astype(self.index.entry_rows(pattern.indptr), pattern.indices.dtype, copy=False)
 
-    def transposed(self, pattern: Pattern) -> tuple[Pattern, Array]:
+    def transposed(self, pattern: CsrPattern) -> tuple[CsrPattern, Array]:
         xp = self.xp
         rows, columns = pattern.shape
         order = xp.astype(xp.argsort(pattern.indices, stable=True), pattern.indices.dtype, copy=False)
         indptr = self.index.row_offsets(xp.take(pattern.indices, order), columns)
         return self.pattern(indptr, xp.take(pattern.plan(self.entry_rows), order), (columns, rows)), order
 
-    def is_canonical(self, pattern: Pattern) -> bool:
+    def is_canonical(self, pattern: CsrPattern) -> bool:
         return self.index.is_canonical(pattern.plan(self.entry_rows), pattern.indices)
 
-    def merged(self, pattern: Pattern) -> Merged:
+    def merged(self, pattern: CsrPattern) -> Merged:
         rows = pattern.plan(self.entry_rows)
         indptr, indices, order, sorted_slots = self.sort_coordinates(rows, pattern.indices, pattern.shape)
         if sorted_slots is None:
@@ -120,28 +134,29 @@ class PatternKernels:
         result = self.canonical_pattern(indptr, indices, pattern.shape)
         return Merged(result, self.xp.astype(slots, result.indices.dtype))
 
-    def visible(self, pattern: Pattern) -> Array:
+    def visible(self, pattern: CsrPattern) -> Array:
         """Mark the entries that no later duplicate shadows."""
         merged, slots = pattern.plan(self.merged)
-        entries = self.index.count_up(pattern.nnz, slots)
-        return self.xp.take(self.scatter_reduce(entries, slots, merged.nnz, "max"), slots) == entries
+        return self.index.is_last_of_its_cell(slots, merged.nnz, self.scatter_reduce)
 
-    def compacted(self, pattern: Pattern) -> tuple[Array, Pattern] | None:
+    def compacted(self, pattern: CsrPattern) -> tuple[Array, CsrPattern] | None:
         """The columns in use and the pattern on those alone, if they are few."""
+        if not self.index.is_wide(pattern.shape[1], pattern.shape[0], pattern.nnz):
+            return None
         used, (narrow,) = self.narrowed(pattern)
-        return None if used is None else (used, narrow)
+        return used, narrow
 
     # What is not kept
 
-    def canonical(self, pattern: Pattern) -> Pattern:
+    def canonical(self, pattern: CsrPattern) -> CsrPattern:
         return pattern if pattern.plan(self.is_canonical) else pattern.plan(self.merged).pattern
 
-    def keys(self, pattern: Pattern) -> Array:
+    def keys(self, pattern: CsrPattern) -> Array:
         """Return each entry's place in the flattened dense matrix."""
         self.index.require_countable("A dense result", pattern.shape[0] * pattern.shape[1])
         return self.index.wide(pattern.plan(self.entry_rows)) * pattern.shape[1] + self.index.wide(pattern.indices)
 
-    def finder(self, pattern: Pattern) -> Callable[[Array, Array], tuple[Array, Array]]:
+    def finder(self, pattern: CsrPattern) -> Callable[[Array, Array], tuple[Array, Array]]:
         """For a canonical pattern, return a function that gives cells' ranks among its entries, and which are there."""
         xp, rank = self.xp, self.index.finder(pattern.indptr, pattern.indices, pattern.shape)
 
@@ -154,24 +169,19 @@ class PatternKernels:
 
         return find
 
-    def narrowed(self, *patterns: Pattern) -> tuple[Array | None, list[Pattern]]:
+    def narrowed(self, *patterns: CsrPattern) -> tuple[Array | None, list[CsrPattern]]:
         """Renumber the columns that are in use, if they are few, so that no buffer is as long as the rest.
 
         Returns the old number of each new column, or None if nothing changed, and the patterns.
         """
-        rows, columns = sum(pattern.shape[0] for pattern in patterns), patterns[0].shape[1]
-        if columns <= 4 * (rows + sum(pattern.nnz for pattern in patterns)):
+        rows, nnz = sum(pattern.shape[0] for pattern in patterns), sum(pattern.nnz for pattern in patterns)
+        if not self.index.is_wide(patterns[0].shape[1], rows, nnz):
             return None, list(patterns)
-        xp = self.xp
-        used = self.index.distinct(xp.concat([pattern.indices for pattern in patterns]))
+        used, places = self.index.compacted(*[pattern.indices for pattern in patterns])
+        pairs = zip(patterns, places, strict=True)
+        return used, [self.pattern(one.indptr, columns, (one.shape[0], used.shape[0])) for one, columns in pairs]
 
-        def renumbered(pattern: Pattern) -> Pattern:
-            places = xp.searchsorted(used, xp.astype(pattern.indices, used.dtype))
-            return self.pattern(pattern.indptr, places, (pattern.shape[0], used.shape[0]))
-
-        return used, [renumbered(pattern) for pattern in patterns]
-
-    def require_product(self, entries: int, like: Pattern, how_many: str = "at least ") -> None:
+    def require_product(self, entries: int, like: CsrPattern, how_many: str = "at least ") -> None:
         # An entry takes at least a 4-byte index and a 4-byte value; 8-byte indices from 2**31 entries on.
         needed = entries * (8 if entries < 2**31 else 12)
         what = f"a product of {how_many}{entries} entries"

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsecore.toolkit import Array
 
-from ..pattern import Pattern
+from ..pattern import CsrPattern
 from .plans import PatternKernels
 
 _SAMPLED_ROWS = 64
@@ -18,7 +18,7 @@ _ENTRY_BYTES = 12
 _FEW_ENTRIES = 1 << 20
 
 
-def require_room(kernels: PatternKernels, left: Pattern, right: Pattern) -> None:
+def require_room(kernels: PatternKernels, left: CsrPattern, right: CsrPattern) -> None:
     """Raise `SizeError` if the product of canonical patterns is clearly too large. One near the limit passes."""
     xp, index = kernels.xp, kernels.index
     most = min(left.nnz * right.nnz, left.shape[0] * right.shape[1])
@@ -47,7 +47,7 @@ def require_room(kernels: PatternKernels, left: Pattern, right: Pattern) -> None
     kernels.require_product(int(total * (statistics.mean(shares) - _STANDARD_ERRORS * error)), left, "an estimated ")
 
 
-def _share_of_new_cells(kernels: PatternKernels, left: Pattern, right: Pattern, terms: Array, row: int) -> float:
+def _share_of_new_cells(kernels: PatternKernels, left: CsrPattern, right: CsrPattern, terms: Array, row: int) -> float:
     xp, index = kernels.xp, kernels.index
     span = slice(int(left.indptr[row]), int(left.indptr[row + 1]))
     entries = index.expand_ranges(xp.take(right.indptr, left.indices[span]), terms[span])[1]

@@ -14,58 +14,55 @@ from scipy.sparse import _sparsetools
 from sparsecore import FormatError
 from sparsecore.toolkit import Array, host_memory
 
-from ..pattern import Matrix, Pattern, Product, Summand
+from ..pattern import CsrPattern, Matrix, Product, Summand
 from . import host_subsets
+from .host import HostKernels
 from .host_subsets import as_scipy
-from .kernels import Kernels, scaled
-from .numpy_scatter import scatter_reduce
+from .kernels import scaled
 
 _loops: Any = _sparsetools
 
 
-class ScipyKernels(Kernels):
-    def __init__(self) -> None:
-        super().__init__(np, scatter_reduce, lambda device: host_memory())
-
-    def transposed(self, pattern: Pattern) -> tuple[Pattern, Array]:
+class ScipyKernels(HostKernels):
+    def transposed(self, pattern: CsrPattern) -> tuple[CsrPattern, Array]:
         # Conversion to CSC is a stable counting sort that keeps duplicates; the values carry the permutation.
         columns = as_scipy(pattern, np.arange(pattern.nnz, dtype=pattern.indices.dtype)).tocsc()
         return self.pattern(columns.indptr, columns.indices, (pattern.shape[1], pattern.shape[0])), columns.data
 
-    def is_canonical(self, pattern: Pattern) -> bool:
+    def is_canonical(self, pattern: CsrPattern) -> bool:
         return bool(_loops.csr_has_canonical_format(pattern.shape[0], pattern.indptr, pattern.indices))
 
     def take_entries(self, values: Array, index: Array) -> Array:
         # `take` is the faster, but first copies all of a strided array.
         return values.take(index) if host_subsets.is_packed(values) else values[index]
 
-    def take_rows(self, pattern: Pattern, rows: Array, values: Array | None) -> Matrix | None:
+    def take_rows(self, pattern: CsrPattern, rows: Array, values: Array | None) -> Matrix | None:
         fits = values is not None and host_subsets.is_packed(values)
         return host_subsets.take_rows(self, pattern, rows, values) if fits else None
 
-    def take_columns(self, pattern: Pattern, columns: Array, values: Array | None) -> Matrix | None:
+    def take_columns(self, pattern: CsrPattern, columns: Array, values: Array | None) -> Matrix | None:
         return host_subsets.take_columns(self, pattern, columns, values)
 
-    def filtered(self, pattern: Pattern, keep: Array, values: Array | None) -> Matrix | None:
+    def filtered(self, pattern: CsrPattern, keep: Array, values: Array | None) -> Matrix | None:
         return host_subsets.filtered(self, pattern, keep, values)
 
-    def intersect(self, left: Pattern, right: Pattern) -> tuple[Pattern, Array, Array] | None:
+    def intersect(self, left: CsrPattern, right: CsrPattern) -> tuple[CsrPattern, Array, Array] | None:
         return host_subsets.intersect(self, left, right)
 
-    def cells(self, pattern: Pattern, values: Array, rows: Array, columns: Array) -> Array | None:
+    def cells(self, pattern: CsrPattern, values: Array, rows: Array, columns: Array) -> Array | None:
         return host_subsets.cells(self, pattern, values, rows, columns)
 
     @np.errstate(all="ignore")
-    def line_sum(self, pattern: Pattern, values: Array, axis: int) -> Array | None:
+    def line_sum(self, pattern: CsrPattern, values: Array, axis: int) -> Array | None:
         # As a factor, `1 + 0j` would turn a complex infinity into NaN.
         if values.dtype.kind == "c" or host_subsets.is_wide(pattern):
             return None
         wide, ones = values.astype(np.float64, copy=False), np.ones(pattern.shape[1 - axis])
         if axis:
-            return self._transposed_vector_product(pattern, wide, ones).astype(values.dtype, copy=False)
-        return ScipyKernels.product(self, pattern, ones.dtype, ())(wide, ones).astype(values.dtype, copy=False)
+            return ScipyKernels.transposed_vector_product(self, pattern, wide, ones).astype(values.dtype, copy=False)
+        return ScipyKernels.product(self, pattern, ones.dtype, 1)(wide, ones)[:, 0].astype(values.dtype, copy=False)
 
-    def scale_lines(self, pattern: Pattern, values: Array, vector: Array, axis: int) -> Array | None:
+    def scale_lines(self, pattern: CsrPattern, values: Array, vector: Array, axis: int) -> Array | None:
         # A complex product may be rounded in several ways.
         if values.dtype.kind == "c" or host_subsets.is_wide(pattern):
             return None
@@ -79,7 +76,7 @@ class ScipyKernels(Kernels):
         return array if fits else array.copy()
 
     @np.errstate(all="ignore")
-    def add(self, output: Pattern, left: Summand, right: Summand) -> Array:
+    def add(self, output: CsrPattern, left: Summand, right: Summand) -> Array:
         # One term after another, as the compiled kernel adds them.
         out = np.zeros(output.nnz, left.values.dtype)
         for side in (left, right):
@@ -92,35 +89,26 @@ class ScipyKernels(Kernels):
             np.add.at(out, side.slots, scaled(side.values, side.factor))
         return out
 
-    def product(self, pattern: Pattern, dtype: np.dtype[Any], width: tuple[int, ...]) -> Product:
-        """Return the product with a matrix of shape `(N, *width)` or a vector."""
+    def product(self, pattern: CsrPattern, dtype: np.dtype[Any], width: int) -> Product:
         # These are the loops behind SciPy's `@`. Building a `csr_array` takes longer than a small product.
-        loop = _loops.csr_matvecs if width else _loops.csr_matvec
-        fixed, shape = (*pattern.shape, *width, pattern.indptr, pattern.indices), (pattern.shape[0], *width)
+        loop, sizes = (
+            (_loops.csr_matvec, pattern.shape) if width == 1 else (_loops.csr_matvecs, (*pattern.shape, width))
+        )
+        fixed, shape = (*sizes, pattern.indptr, pattern.indices), (pattern.shape[0], width)
 
         def multiply(values: Array, rhs: Array) -> Array:
             out = np.zeros(shape, dtype)
-            loop(*fixed, values, rhs, out)
+            loop(*fixed, values, rhs if rhs.flags.aligned else rhs.copy(), out)
             return out
 
         return multiply
 
-    def _matmul(self, pattern: Pattern, rhs: Array, values: Array) -> Array:
-        if rhs.shape[1] == 1:
-            return self.product(pattern, rhs.dtype, ())(values, rhs[:, 0])[:, None]
-        return self.product(pattern, rhs.dtype, rhs.shape[1:])(values, rhs)
-
-    def _transposed_vector_product(self, pattern: Pattern, values: Array, y: Array) -> Array:
+    def transposed_vector_product(self, pattern: CsrPattern, values: Array, y: Array) -> Array:
         out = np.zeros(pattern.shape[1], values.dtype)
         _loops.csc_matvec(*pattern.shape[::-1], pattern.indptr, pattern.indices, values, y, out)
         return out
 
-    def _transpose_matmul(self, pattern: Pattern, values: Array, rhs: Array) -> Array:
-        if rhs.shape[1] == 1:
-            return self._transposed_vector_product(pattern, values, rhs[:, 0])[:, None]
-        return super()._transpose_matmul(pattern, values, rhs)
-
-    def _product_pattern(self, left: Pattern, right: Pattern) -> tuple[Array, Array]:
+    def _product_pattern(self, left: CsrPattern, right: CsrPattern) -> tuple[Array, Array]:
         terms = int(np.diff(right.indptr)[left.indices].sum(dtype=np.int64))
         if 16 * min(terms, left.shape[0] * right.shape[1]) > host_memory():
             # It may not fit, and only the base class can find out without allocating it.

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from sparsecore.toolkit import Array
 
-from ..pattern import Matrix, Pattern
+from ..pattern import CsrPattern, Matrix
 from .chunks import Windows, weighted_chunks
 from .plans import PatternKernels
 
 
-def product_pattern(kernels: PatternKernels, left: Pattern, right: Pattern) -> tuple[Array, Array]:
+def product_pattern(kernels: PatternKernels, left: CsrPattern, right: CsrPattern) -> tuple[Array, Array]:
     xp, index = kernels.xp, kernels.index
     shape = left.shape[0], right.shape[1]
     left_rows = index.wide(left.plan(kernels.entry_rows))
@@ -45,7 +45,7 @@ def product_pattern(kernels: PatternKernels, left: Pattern, right: Pattern) -> t
 class _Lookup:
     """A pattern's rows, for walking one and searching another."""
 
-    def __init__(self, kernels: PatternKernels, pattern: Pattern) -> None:
+    def __init__(self, kernels: PatternKernels, pattern: CsrPattern) -> None:
         self.xp, self.index = kernels.xp, kernels.index
         self.pattern = pattern
         self.lengths = kernels.index.lengths(pattern.indptr)
@@ -59,7 +59,7 @@ class _Lookup:
         return owners[hit], entries[hit], places[hit]
 
 
-def sampled_sparse_matmul(kernels: PatternKernels, mask: Pattern, left: Matrix, right: Matrix) -> Array:
+def sampled_sparse_matmul(kernels: PatternKernels, mask: CsrPattern, left: Matrix, right: Matrix) -> Array:
     """For each `left[i, k]`, walk the shorter of the mask's row `i` and `right`'s row `k`, and search the other."""
     xp, out = kernels.xp, Windows(kernels.xp, left.values)
     wanted, offered = _Lookup(kernels, mask), _Lookup(kernels, right.pattern)

@@ -38,7 +38,7 @@ def test_bands_give_scipys_product(pattern, dtype):
     values, x = whole_numbers(rng, pattern.nnz, dtype), whole_numbers(rng, pattern.shape[1], dtype)
     a = sc.CsrTensor.from_csr(pattern.indptr, pattern.indices, values, pattern.shape, backend=COMPILED)
     assert_same(a @ x, scipy.sparse.csr_array((values, pattern.indices, pattern.indptr), pattern.shape) @ x)
-    assert a.handle.pattern.plans["bands"] is not None
+    assert a.handle.cache["bands"] is not None
 
 
 def test_the_bits_do_not_depend_on_the_threads():
@@ -53,4 +53,4 @@ def test_the_bits_do_not_depend_on_the_threads():
 def test_a_scattered_pattern_keeps_no_bands():
     a = random_tensor(0, (500, 500), 3000, backend=COMPILED)
     a @ np.ones(500)
-    assert a.handle.pattern.plans["bands"] is None
+    assert a.handle.cache["bands"] is None

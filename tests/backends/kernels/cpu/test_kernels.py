@@ -326,7 +326,7 @@ def test_coordinates_in_short_and_long_rows_are_sorted_stably(shape):
     handle, order, slots = COMPILED.csr_sort_coordinates(rows, columns, shape)
     cells, expected = np.unique(np.c_[rows, columns][order], axis=0, return_inverse=True)
     assert order.tolist() == np.lexsort((columns, rows)).tolist()
-    assert (slots.tolist(), handle.pattern.indices.tolist()) == (expected.tolist(), cells[:, 1].tolist())
+    assert (slots.tolist(), handle.indices.tolist()) == (expected.tolist(), cells[:, 1].tolist())
 
 
 def test_an_overridden_product_is_not_bypassed():

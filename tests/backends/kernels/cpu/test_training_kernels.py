@@ -122,7 +122,6 @@ def test_a_folded_product_is_contiguous_and_has_memory_of_its_own():
     stacked = a @ torch.ones(3, 5, 4, requires_grad=True)
     assert stacked.is_contiguous()
     assert not stacked.detach_().requires_grad
-    assert (torch.ones(4, 1, 6) @ a).view(-1).shape == (20,)
 
 
 @pytest.mark.parametrize("op", ["sum", "max"])

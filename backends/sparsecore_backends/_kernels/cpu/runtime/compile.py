@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import hashlib
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import resources
 from importlib.resources.abc import Traversable
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, cast
 
 import numba
@@ -23,7 +24,7 @@ import sparsecore
 
 from ...interrupts import uninterrupted
 from .cache import KernelCache
-from .lowering import intrinsic, lowered
+from .lowering import HELPER_MODULES, intrinsic, lowered
 from .machine import VECTOR_BYTES
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -47,11 +48,30 @@ def _sources(folder: Traversable) -> Iterator[bytes]:
 
 
 @functools.cache
-def _fingerprint() -> bytes:
-    """Return a digest of all that shapes a kernel's code. A frozen program shows no files, but still has a version."""
+def _runtime_digest() -> bytes:
+    """A frozen program shows no files, but still has a version."""
     settings = sparsecore.__version__, numba.config.BOUNDSCHECK, VECTOR_BYTES
-    sources = _sources(resources.files(__name__.removesuffix(".runtime.compile")))
-    return hashlib.sha256(b"".join([*sources, repr(settings).encode()])).digest()
+    return hashlib.sha256(b"".join([*_sources(resources.files(__package__)), repr(settings).encode()])).digest()
+
+
+@functools.cache
+def _fingerprint(module_name: str) -> bytes:
+    """Return a digest of all that shapes the code of a module's kernels, and of no other kernel's source.
+
+    That is the runtime, the module, the numbers that it imports, and the modules whose helpers it can call.
+    """
+    module = sys.modules[module_name]
+    package, _, name = module_name.rpartition(".")
+    parts = [_runtime_digest()]
+    if package:
+        parts += [file.read_bytes() for file in resources.files(package).iterdir() if file.name.split(".")[0] == name]
+    for key, member in sorted(vars(module).items()):
+        if isinstance(member, int | float):
+            parts.append(f"{key}={member}".encode())
+        home = member.__name__ if isinstance(member, ModuleType) else getattr(member, "__module__", None)
+        if home in HELPER_MODULES and home != module_name:
+            parts.append(_fingerprint(home))
+    return hashlib.sha256(b"".join(parts)).digest()
 
 
 def _numba_type(argument: Any, written: bool) -> Any:
@@ -133,7 +153,7 @@ def compile_kernel(
     """Return `run(pool, threads, parts, arguments)` for arguments of these types. It returns 1 on failure."""
     written = range(len(arguments) - outputs, len(arguments))
     argument_types = types.Tuple([_numba_type(argument, at in written) for at, argument in enumerate(arguments)])
-    digest = hashlib.sha256(_fingerprint() + repr((variant, argument_types)).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(_fingerprint(body.__module__) + repr((variant, argument_types)).encode()).hexdigest()[:16]
     # Numba tells closures of one function apart by a counter, which starts again in each process: cached
     # code would link to another variant's symbol. Each variant and signature gets a name of its own.
     name = f"{body.__name__}_{digest}"
@@ -150,7 +170,7 @@ def compile_kernel(
 @functools.cache
 def compile_c_function(function: Callable[..., None]) -> int:
     """Return the address of a function of integers, compiled for C to call. It cannot allocate."""
-    name = f"{function.__name__}_{_fingerprint().hex()[:16]}"
+    name = f"{function.__name__}_{_runtime_digest().hex()[:16]}"
     named = _renamed(function, name, function.__globals__)
     signature = ((types.int64,) * function.__code__.co_argcount, types.void)
     with _compiling("the thread pool"):

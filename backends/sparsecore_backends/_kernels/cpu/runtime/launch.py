@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,11 @@ _STEPS_PER_PART = 100_000
 _PARTS_PER_THREAD = 16
 
 _NO_POOL = (0, 0, 0)
+
+
+@functools.cache
+def _example(rank: int, dtype: Any) -> ndarray[Any, Any]:
+    return ndarray((0,) * rank, dtype)
 
 
 class Team:
@@ -46,7 +52,7 @@ class Team:
 
     def run(self, kernel: Kernel, work: int, *arguments: Any, parts: int = 0) -> None:
         """Run `kernel(part, parts, *arguments)` for every part. By default `parts` follows the work."""
-        self.launch(kernel.compiled(arguments, self._may_compile), work, arguments, parts)
+        self._launch(kernel.compiled(arguments, self._may_compile), work, parts, *arguments)
 
     def run_with_buffer(self, kernel: Kernel, costs: ndarray[Any, Any], columns: int, *arguments: Any) -> None:
         """Run a kernel whose parts each clear a buffer of `columns`, in few enough parts to afford that."""
@@ -55,8 +61,18 @@ class Team:
         parts = 1 if threads == 1 else max(1, min(8 * threads, work // (columns + 20_000)))
         self.run(kernel, work, costs, columns, *arguments, parts=parts)
 
-    def launch(self, compiled: Callable[..., int], work: int, arguments: tuple[Any, ...], parts: int = 0) -> None:
-        """Like `run`, for a kernel that is compiled for exactly these types."""
+    def launcher(
+        self, kernel: Kernel, work: int, fixed: tuple[Any, ...], dtype: Any, ranks: tuple[int, ...], result: Any = None
+    ) -> Callable[..., None]:
+        """Return `run` as a function of the arrays that follow the `fixed` arguments.
+
+        They have these ranks and this dtype, unless the last has that of the `result`.
+        """
+        dtypes = *[dtype] * (len(ranks) - 1), result or dtype
+        compiled = kernel.compiled((*fixed, *map(_example, ranks, dtypes)))
+        return functools.partial(self._launch, compiled, work, 0, *fixed)
+
+    def _launch(self, compiled: Callable[..., int], work: int, parts: int, *arguments: Any) -> None:
         if work >= 2 * _STEPS_PER_THREAD and (threads := self.size(work)) > 1:
             parts = parts or threads * min(_PARTS_PER_THREAD, 1 + work // (threads * _STEPS_PER_PART))
             failed = compiled(shared_pool().entrance(threads, self._openmp), threads, parts, arguments)

@@ -16,6 +16,9 @@ from numba.core.registry import cpu_target
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+HELPER_MODULES: set[str] = set()
+"""The modules, outside the runtime, that have helpers."""
+
 
 class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
     """A library that can be linked into another, and never runs itself."""
@@ -68,5 +71,7 @@ def helper(function: F) -> F:
     # Numba binds a call's arguments to the typer's parameters, after the first.
     first = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     typer.__signature__ = inspect.Signature([first, *inspect.signature(function).parameters.values()])  # type: ignore[attr-defined]
-    typer.__name__ = function.__name__
+    typer.__name__, typer.__module__ = function.__name__, function.__module__
+    if not function.__module__.startswith(__package__):
+        HELPER_MODULES.add(function.__module__)
     return cast("F", extending.intrinsic(typer))

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..._contract.aliases import Array, Device, Shape
-from ..._contract.data import CsrData
-from ..._contract.errors import BackendError
-from ..._contract.protocol import AnyBackend, CsrAddition
-from ..._validate.arrays import type_name
-from ..context import context_of
+from .._contract.aliases import Array, Device, Shape
+from .._contract.data import CsrData
+from .._contract.errors import BackendError
+from .._contract.protocol import AnyBackend, CsrAddition
+from .._dispatch.context import context_of
+from .._validate.arrays import type_name
 from .judge import Judge, Pair, widened
 
 
@@ -23,7 +23,7 @@ def own_handle(handle: object) -> Any:
 
 
 class CheckedPatterns:
-    """A method `_csr_*` takes first the wrapped backend's function to call, which may be optional or trusted."""
+    """A method `_csr_*` takes first the wrapped backend's function to call, which may be optional or bound."""
 
     def __init__(self, inner: AnyBackend) -> None:
         self.inner = inner
@@ -117,29 +117,6 @@ class CheckedPatterns:
         self._judge.equal(label, "the permutation", host(order), expected_order)
         self._judge.equal(label, "the slots", np.arange(len(rows)) if slots is None else host(slots), expected_slots)
         return self._judge.paired(label, own, reference), order, slots
-
-    def _csr_entry_rows(self, call: Callable[..., Any], handle: Pair) -> Array:
-        rows = call(own_handle(handle))
-        self._judge.equal("csr_entry_rows", "rows", self._judge.host(rows), self._coordinates(handle)[0])
-        return rows
-
-    def _csr_is_canonical(self, call: Callable[..., Any], handle: Pair) -> bool:
-        answer: bool = call(own_handle(handle))
-        slots = self._merged(*self._coordinates(handle), self.csr_shape(handle))[1]
-        self._judge.equal("csr_is_canonical", "the answer", answer, np.array_equal(slots, np.arange(len(slots))))
-        return answer
-
-    def _csr_merged(self, call: Callable[..., Any], handle: Pair) -> tuple[Pair, Array]:
-        own, slots = call(own_handle(handle))
-        reference, expected = self._merged(*self._coordinates(handle), self.csr_shape(handle))
-        self._judge.equal("csr_merged", "the slots", self._judge.host(slots), expected)
-        return self._judge.paired("csr_merged", own, reference), slots
-
-    def _csr_held_arrays(self, call: Callable[..., Iterable[Array]], handle: Pair) -> Iterable[Array]:
-        return call(own_handle(handle))
-
-    def _csr_release_plans(self, call: Callable[..., None], handle: Pair) -> None:
-        call(own_handle(handle))
 
     def _coordinates(self, handle: Pair) -> tuple[Array, Array]:
         indptr, indices = self._reference.csr_indices(handle.reference)

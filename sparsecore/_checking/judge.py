@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._contract.aliases import Array
-from ..._contract.dtypes import DTYPES
-from ..._contract.errors import BackendError
-from ..._contract.primitive import Method, Rounding
-from ..._validate.agreement import first_difference, rounding_bound
-from ..context import Context, context_of
+from .._contract.aliases import Array
+from .._contract.dtypes import DTYPES
+from .._contract.errors import BackendError
+from .._contract.primitive import Primitive, Rounding
+from .._dispatch.context import Context, context_of
+from .._pattern.pattern import around
+from .._validate.agreement import first_difference, rounding_bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +87,13 @@ class Judge:
         if first_difference(_stored(self.host(array)), _stored(before), 0.0) is not None:
             raise self.disagreement(label, "it changed an input")
 
-    def oracle(self, method: Method) -> Callable[..., Any]:
-        """Return the function that gives a method's right result, from the reference's handles and host arrays."""
-        own = self._reference_context.capabilities.method(method.name)
-        if own is not None:
-            return own
-        assert method.oracle is not None
-        return partial(method.oracle, self._reference_context)
+    def oracle(self, primitive: Primitive, *args: Any) -> Any:
+        """Return the right result of a primitive's method, from the reference's handles and host arrays."""
+        context, method, count = self._reference_context, primitive.method, len(primitive.ranks)
+        assert method is not None
+        if (known := getattr(self.reference, method.name, method.oracle)) is not None:
+            return known(*args)
+        return primitive.run(context, *args[1 : 1 + count], around(context, args[0]), *args[1 + count :])
 
     def within_rounding(
         self, label: str, got: NDArray[Any], dtype: str, oracle: Callable[..., Any], args: list[Any], rounding: Rounding

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import fields
 from functools import partial
 from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._contract.aliases import Array, Device, Namespace
-from ..._contract.pickling import by_public_name
-from ..._contract.primitive import PRIMITIVES, Primitive, Rounding, methods
-from ..._contract.protocol import AnyBackend, CsrAddition
-from ..._contract.shapes import dims
-from ..context import context_of
+from .._contract.aliases import Array, Device, Namespace
+from .._contract.pickling import by_public_name
+from .._contract.primitive import PRIMITIVES, Primitive, Rounding, methods
+from .._contract.protocol import AnyBackend, CsrAddition
+from .._contract.shapes import dims
+from .._dispatch.capabilities import KERNELS, declined
+from .._dispatch.context import context_of
 from .judge import Pair, widened
 from .patterns import own_handle
 from .subsets import CheckedSubsets
@@ -32,6 +32,11 @@ def _unwrapped(argument: Any) -> Any:
     return argument.own if isinstance(argument, Pair) else argument
 
 
+def _on_own_handle(call: Callable[..., Any], handle: Pair, *args: Any) -> Any:
+    """Compare nothing: it is no result, or an iteration's, which the frontend judges by products that are compared."""
+    return call(own_handle(handle), *args)
+
+
 class CheckedBackend(CheckedSubsets):
     """See `checked`. It takes an optional route just where the wrapped backend would."""
 
@@ -42,11 +47,12 @@ class CheckedBackend(CheckedSubsets):
         offered = self._context.capabilities
         # These compute nothing, and so pass straight through.
         for group in (offered.autodiff, offered.devices, offered.interop):
-            vars(self).update({name: hook for name, hook in vars(group).items() if hook is not None})
-        hooks = [field.name for field in fields(offered.kernels) if not hasattr(self, field.name)]
-        for name in ("csr_indices", "csr_transpose_with_permutation", *methods(), *hooks):
-            if (call := offered.method(name)) is not None:
-                vars(self)[name] = self._checking(name, call)
+            vars(self).update(vars(group))
+        for name in ("csr_indices", "csr_transpose_with_permutation", *methods(), *KERNELS):
+            if offered.offers(name) and name != "bind":
+                vars(self)[name] = self._checking(name, offered.kernel(name))
+        # In the instance, as the methods are, since a hook that lies behind a method may not go round it.
+        self.bind = self._bind
 
     @property
     def dtypes(self) -> Collection[str]:
@@ -68,23 +74,7 @@ class CheckedBackend(CheckedSubsets):
         """Return `call`, which is the wrapped backend's method of this name, with its results compared."""
         if (primitive := _primitive_of(name)) is not None:
             return partial(self._kernel, name, primitive, call)
-        comparisons: dict[str, Callable[..., Any]] = {
-            "csr_batched": self._csr_batched,
-            "csr_conjugate_gradient": self._csr_conjugate_gradient,
-            "csr_entry_rows": self._csr_entry_rows,
-            "csr_filter": self._csr_filter,
-            "csr_intersect": self._csr_intersect,
-            "csr_take_columns": self._csr_take_columns,
-            "csr_take_rows": self._csr_take_rows,
-            "csr_held_arrays": self._csr_held_arrays,
-            "csr_indices": self._csr_indices,
-            "csr_is_canonical": self._csr_is_canonical,
-            "csr_merged": self._csr_merged,
-            "csr_release_plans": self._csr_release_plans,
-            "csr_sort_coordinates": self._csr_sort_coordinates,
-            "csr_transpose_with_permutation": self._csr_transpose_with_permutation,
-        }
-        return partial(comparisons[name], call)
+        return partial(getattr(self, f"_{name}", _on_own_handle), call)
 
     def from_host(self, array: NDArray[Any], device: Device, /) -> Array:
         return self.inner.from_host(array, device)
@@ -113,38 +103,18 @@ class CheckedBackend(CheckedSubsets):
 
     # The routes to a primitive's kernel
 
-    def trusted_kernel(self, method: str, /) -> Callable[..., Any] | None:
-        call = self._context.capabilities.trusted(method)
-        return None if call is None else self._checking(method, call)
+    def _bind(self, method: str, /, *args: Any) -> Callable[..., Any]:
+        call = self._context.capabilities.bound(method, *map(_unwrapped, args))
+        return call if call is declined else self._checking(method, call)
 
     def _csr_batched(self, call: Callable[..., Any], method: str, *args: Any) -> Array:
+        if not self._context.capabilities.may_go_round("csr_batched", method):
+            return NotImplemented
         primitive = cast("Primitive", _primitive_of(method))
         return self._kernel(f"csr_batched for {method}", primitive, partial(call, method), *args)
 
-    def _csr_conjugate_gradient(self, call: Callable[..., Any], handle: Pair, *args: Any) -> Any:
-        """Two right iterations need not agree. The frontend judges this one, by products that are compared."""
-        return call(own_handle(handle), *args)
-
-    def csr_plain_matmul(self, handle: Pair, values: Array, rhs: Any, /) -> Array:
-        call = self._context.capabilities.kernels.csr_plain_matmul
-        if call is None or not isinstance(rhs, self._context.array_type):
-            return NotImplemented
-        is_vector = rhs.ndim == 1
-
-        def as_matmul(own: Any, values: Array, matrix: Array, transpose: bool) -> Array:
-            product = call(own, values, rhs)
-            return product[..., None] if is_vector and product is not NotImplemented else product
-
-        matrix = rhs[:, None] if is_vector else rhs
-        product = self._kernel("csr_plain_matmul", PRIMITIVES["matmul"], as_matmul, handle, values, matrix, False)
-        return product[..., 0] if is_vector and product is not NotImplemented else product
-
-    def csr_plain_add(
-        self, left: Pair, left_values: Array, right: Pair, right_values: Array, alpha: complex, beta: complex, /
-    ) -> Any:
-        label, call = "csr_plain_add", self._context.capabilities.kernels.csr_plain_add
-        if call is None:
-            return NotImplemented
+    def _csr_plain_add(self, call: Callable[..., Any], *args: Any) -> Any:
+        label, (left, left_values, right, right_values, alpha, beta) = "csr_plain_add", args
         operands = [left_values, right_values]
         before = [self._judge.host(operand) for operand in operands]
         found = call(own_handle(left), left_values, own_handle(right), right_values, alpha, beta)
@@ -187,14 +157,11 @@ class CheckedBackend(CheckedSubsets):
         for array, at in zip(arrays, places, strict=True):
             judge.unchanged(label, array, args[at])
 
-        # Only a shortcut is given operands of several dtypes.
         ranks = dict(zip(places, primitive.ranks, strict=False))
-        numbers = [at for at in range(len(ranks)) if at not in primitive.integer_operands]
-        operands = self._context.promote(label, *[arrays[at] for at in numbers])
-        self._require_dtype(label, result, self.xp.int64 if primitive.integer else operands[0].dtype)
-        dtype = self._context.names[operands[0].dtype]
-        for at, operand in zip(numbers, operands, strict=True):
-            args[places[at]] = widened(judge.host(operand))
+        self._require_dtype(label, result, self.xp.int64 if primitive.integer else arrays[0].dtype)
+        dtype = self._context.names[arrays[0].dtype]
+        for at in ranks:
+            args[at] = widened(args[at])
 
         batch = np.broadcast_shapes(*(args[at].shape[:-rank] for at, rank in ranks.items()))
         got = judge.host(result)
@@ -204,7 +171,7 @@ class CheckedBackend(CheckedSubsets):
             for at, rank in ranks.items():
                 one[at] = np.broadcast_to(args[at], (*batch, *args[at].shape[-rank:]))[position]
             where = f"{label}, matrix {list(position)}" if batch else label
-            judge.within_rounding(where, got[position], dtype, judge.oracle(method), one, method.rounding)
+            judge.within_rounding(where, got[position], dtype, partial(judge.oracle, primitive), one, method.rounding)
 
 
 def checked(backend: AnyBackend | str, /) -> AnyBackend:
