@@ -22,11 +22,11 @@ from ._contract.errors import (
 from ._contract.memory_space import MemorySpace
 from ._contract.protocol import Backend, CsrAddition, SparseOps
 from ._csr import hints as _hints
-from ._csr.assembler import Assembler, spmm
-from ._csr.diagonals import diag, diags, eye
-from ._csr.kronecker import kron
-from ._csr.sampling import random
-from ._csr.stacking import block_diag, bmat, hstack, vstack
+from ._csr.building.assembler import Assembler, spmm
+from ._csr.building.diagonals import diag, diags, eye
+from ._csr.building.kronecker import kron
+from ._csr.building.sampling import random
+from ._csr.building.stacking import block_diag, bmat, hstack, vstack
 from ._csr.tensor import CsrTensor
 from ._dispatch.registry import available_backends, get_backend, register_backend
 from ._dispatch.threads import set_num_threads

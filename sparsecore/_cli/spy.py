@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._contract.errors import OptionError, UnsupportedError
-from .._csr.picture import binned
+from .._csr.converting.picture import binned
 from .._csr.tensor import CsrTensor
 from .._io.atomic import replacing
 

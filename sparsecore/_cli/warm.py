@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._contract.protocol import AnyBackend
-from .._csr.diagonals import eye
-from .._csr.kronecker import kron
+from .._csr.building.diagonals import eye
+from .._csr.building.kronecker import kron
 from .._csr.tensor import CsrTensor
 from .._dispatch.registry import get_backend
 from ..linalg import CG, solve

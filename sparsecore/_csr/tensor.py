@@ -18,32 +18,13 @@ from .._pattern import copies, plan_memory, plans
 from .._pattern.pattern import Parts, Pattern
 from .._validate.arrays import type_name
 from .._validate.values import as_scalar
-from . import (
-    addition,
-    comparison,
-    elementwise,
-    export,
-    extrema,
-    formats,
-    handles,
-    hints,
-    indexing,
-    maps,
-    masks,
-    multiply,
-    native,
-    norms,
-    picture,
-    products,
-    reductions,
-    reordering,
-    selection,
-    totals,
-    transfer,
-    variance,
-)
+from . import hints, masks, reordering
+from .arithmetic import addition, elementwise, maps, multiply, products
 from .axes import Axis
-from .inputs import Inputs
+from .converting import export, formats, handles, native, picture, transfer
+from .converting.inputs import Inputs
+from .reducing import extrema, norms, reductions, totals, variance
+from .selecting import comparison, indexing, selection
 from .ufuncs import ArrayUfunc, array_function
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import pickle
 from typing import Any
 
 from .._contract.errors import FormatError
-from .._csr.transfer import describe_backend
+from .._csr.converting.transfer import describe_backend
 from .._dispatch.context import Context, context_of
 from .._pattern.pattern import Pattern, Union, from_indices
 from .._primitives.solves import System

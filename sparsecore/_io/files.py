@@ -10,8 +10,8 @@ from typing import IO, Any, BinaryIO
 from .._contract.aliases import Device, DType, Operation
 from .._contract.errors import FormatError
 from .._contract.optional import NativeArrays
-from .._csr import formats, native
-from .._csr.inputs import Inputs
+from .._csr.converting import formats, native
+from .._csr.converting.inputs import Inputs
 from .._csr.tensor import B, CsrTensor, assemble, stored_in
 from .file_formats import FORMATS, choose_format
 from .mtx_read import read_mtx

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._contract.errors import FormatError
-from .._csr.inputs import Inputs
+from .._csr.converting.inputs import Inputs
 from .._pattern.index_ops import IndexOps
 from .._validate.sizes import host_memory, require_memory
 from .footprint import require_entries

@@ -15,8 +15,8 @@ from .._contract.errors import FormatError, ShapeError, SparseError
 from .._contract.indices import signed_indices
 from .._contract.optional import NativeArrays
 from .._contract.shapes import as_shape
-from .._csr.inputs import Inputs
-from .._csr.native import as_scipy, scipy_arrays
+from .._csr.converting.inputs import Inputs
+from .._csr.converting.native import as_scipy, scipy_arrays
 from .._dispatch.imports import imported
 from .._validate.sizes import host_memory, require_memory
 from .footprint import require_entries

@@ -14,10 +14,10 @@ from .._contract.aliases import Array, Device, DType
 from .._contract.errors import DTypeError, FormatError, ShapeError, UnsupportedError
 from .._contract.memory_space import MemorySpace
 from .._contract.protocol import SparseOps
-from .._csr.comparison import is_matrix_like
-from .._csr.inputs import Inputs
+from .._csr.converting.inputs import Inputs
+from .._csr.converting.transfer import check_state, describe_backend
+from .._csr.selecting.comparison import is_matrix_like
 from .._csr.tensor import B, B_co, CsrTensor, assemble
-from .._csr.transfer import check_state, describe_backend
 from .._dispatch.current_device import on_own_device
 from .._primitives.casts import conjugate
 from .._validate.arrays import require_one_backend, require_one_device, resolve_device, type_name

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .._contract.errors import BackendError, DTypeError, ShapeError
 from .._contract.shapes import dims
-from .._csr import products
+from .._csr.arithmetic import products
 from .._csr.tensor import CsrTensor
 from .._pattern.remap import Remap
 from .._primitives.movement import remapped

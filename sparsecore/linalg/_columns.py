@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._contract.aliases import Array
-from .._csr.products import matmul
+from .._csr.arithmetic.products import matmul
 from ._iteration import Run
 from ._operator import Operator, dots, real_dots
 

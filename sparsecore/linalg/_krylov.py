@@ -13,7 +13,7 @@ import numpy as np
 
 from .._contract.aliases import Array
 from .._contract.errors import OptionError, SolveError
-from .._csr import selection
+from .._csr.selecting import selection
 from .._csr.tensor import CsrTensor
 from .._primitives.casts import conjugate
 from .._primitives.solves import Request

@@ -1,0 +1,1 @@
+"""Sums, products and functions of the values."""

@@ -1,0 +1,1 @@
+"""The functions that make a `CsrTensor`, from nothing or from others."""

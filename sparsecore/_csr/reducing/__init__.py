@@ -1,0 +1,1 @@
+"""Reductions along an axis, and norms."""

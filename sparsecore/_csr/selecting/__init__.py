@@ -1,0 +1,1 @@
+"""Indexing, comparisons and other ways to keep some of the entries."""
