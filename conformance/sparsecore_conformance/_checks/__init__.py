@@ -28,9 +28,13 @@ A new module must be imported below.
 
 # Operations are run and reported in the order in which they are registered.
 # ruff: noqa: F401, I001
-from . import frontend, gradients, aggregation, softmax, batches, chains, handles, hooks, kernels, patterns
-from . import refusals, scale, allocation, structured, aliasing, optional_kernels, hook_arguments, sorting, plans
-from . import everyday, masks, solves, thresholds, second_derivatives
+from .tensors import frontend, gradients, aggregation, softmax, batches
+from .required import chains, handles, hooks, kernels, patterns
+from .required import refusals, scale, allocation, aliasing
+from .tensors import structured
+from .optional import optional_kernels, hook_arguments, sorting, plans
+from .tensors import everyday, masks, solves, second_derivatives
+from .required import thresholds
 from .catalogue import CHECKS, Check
 
 __all__ = ["CHECKS", "Check"]

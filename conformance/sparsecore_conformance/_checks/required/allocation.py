@@ -9,15 +9,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._engine.calling import Function
-from .._engine.inputs import Handle, Input
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from . import methods
-from .builders import probe, raising
-from .calls import KERNELS, Flags, sampled_product
-from .cases import Draw, from_cells, from_rows
-from .catalogue import ONCE, Cases, check
+from ..._engine.calling import Function
+from ..._engine.inputs import Handle, Input
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from .. import methods
+from ..builders import probe, raising
+from ..calls import KERNELS, Flags, sampled_product
+from ..cases import Draw, from_cells, from_rows
+from ..catalogue import ONCE, Cases, check
 
 _MOST_BYTES = 48 << 20
 

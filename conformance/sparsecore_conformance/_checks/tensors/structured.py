@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import sparsecore as sc
 from sparsecore.toolkit import Array
 
-from .._engine.calling import Namespace, On, Results, Tensor
-from .._engine.helpers import restored
-from .._engine.target import Ops
-from .catalogue import SPREAD
-from .groups import gradient_group, result_group
+from ..._engine.calling import Namespace, On, Results, Tensor
+from ..._engine.helpers import restored
+from ..._engine.target import Ops
+from ..catalogue import SPREAD
+from ..groups import gradient_group, result_group
 
 Structured: TypeAlias = sc.StructuredTensor[Any]
 

@@ -10,17 +10,17 @@ import numpy as np
 
 from sparsecore.toolkit import Array
 
-from .._engine.calling import Namespace, Pattern, Results, Tensor
-from .._engine.combinators import InTurn, Rewritten
-from .._engine.helpers import served
-from .._engine.inputs import OTHER_LAYOUTS, Dense, Input
-from .._engine.probing import Probe
-from .._engine.routes import Batched, Bound
-from .._engine.target import Ops
-from . import methods
-from .builders import arrays_of, probe, raising, with_inputs
-from .cases import WORKED_EXAMPLE, Draw, named_cases, small_cases, wide_cases
-from .catalogue import ONCE, REAL, SPREAD, Cases, check
+from ..._engine.calling import Namespace, Pattern, Results, Tensor
+from ..._engine.combinators import InTurn, Rewritten
+from ..._engine.helpers import served
+from ..._engine.inputs import OTHER_LAYOUTS, Dense, Input
+from ..._engine.probing import Probe
+from ..._engine.routes import Batched, Bound
+from ..._engine.target import Ops
+from .. import methods
+from ..builders import arrays_of, probe, raising, with_inputs
+from ..cases import WORKED_EXAMPLE, Draw, named_cases, small_cases, wide_cases
+from ..catalogue import ONCE, REAL, SPREAD, Cases, check
 from .optional_calls import BATCHABLE, REAL_KERNELS, plain_add, stacked
 
 # Whole blocks, and a length that leaves a tail after blocks of any size up to 256.

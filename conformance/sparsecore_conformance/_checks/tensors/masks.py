@@ -5,9 +5,9 @@ from __future__ import annotations
 import sparsecore as sc
 from sparsecore.toolkit import Array
 
-from .._engine.calling import Namespace, On, Results, Shape, Tensor
-from .catalogue import ONCE
-from .groups import gradient_group, result_group
+from ..._engine.calling import Namespace, On, Results, Shape, Tensor
+from ..catalogue import ONCE
+from ..groups import gradient_group, result_group
 
 masks = result_group("CsrTensor masks", 43, dtypes=ONCE)
 

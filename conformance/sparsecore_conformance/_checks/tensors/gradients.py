@@ -5,9 +5,9 @@ from __future__ import annotations
 import sparsecore as sc
 from sparsecore.toolkit import Array
 
-from .._engine.calling import Tensor
+from ..._engine.calling import Tensor
+from ..groups import gradient_group
 from . import frontend
-from .groups import gradient_group
 
 batches = gradient_group("CsrTensor gradients", "batches")
 

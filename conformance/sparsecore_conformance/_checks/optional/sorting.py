@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from sparsecore.toolkit import Array, index_dtype
 
-from .._engine.calling import Namespace, Shape
-from .._engine.combinators import InTurn, Rewritten
-from .._engine.helpers import clone, pattern_parts, scribble
-from .._engine.inputs import OTHER_LAYOUTS, Dense, Handle, Input
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from .builders import arrays_of, with_inputs
-from .cases import Draw, from_cells, large_cases, medium_cases, named_cases, small_cases, wide_cases
-from .catalogue import ONCE, Cases, check
+from ..._engine.calling import Namespace, Shape
+from ..._engine.combinators import InTurn, Rewritten
+from ..._engine.helpers import clone, pattern_parts, scribble
+from ..._engine.inputs import OTHER_LAYOUTS, Dense, Handle, Input
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from ..builders import arrays_of, with_inputs
+from ..cases import Draw, from_cells, large_cases, medium_cases, named_cases, small_cases, wide_cases
+from ..catalogue import ONCE, Cases, check
 
 _NAME = "csr_sort_coordinates"
 _LONG_ROW = "a row of 70,001 entries"

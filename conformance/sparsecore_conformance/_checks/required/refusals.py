@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 import sparsecore as sc
 from sparsecore.toolkit import DTYPES, Array, Device
 
-from .._engine.calling import Pattern, Shape
-from .._engine.inputs import Dense, Host
-from .._engine.narrow import SINGLE_OF, is_narrow
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from . import methods
-from .builders import arrays_of, handles_of, probe, raising, with_inputs
-from .calls import KERNELS, Kernel
-from .cases import WORKED_EXAMPLE, Draw, from_rows, named_cases, small_cases
-from .catalogue import ONCE, Cases, check
+from ..._engine.calling import Pattern, Shape
+from ..._engine.inputs import Dense, Host
+from ..._engine.narrow import SINGLE_OF, is_narrow
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from .. import methods
+from ..builders import arrays_of, handles_of, probe, raising, with_inputs
+from ..calls import KERNELS, Kernel
+from ..cases import WORKED_EXAMPLE, Draw, from_rows, named_cases, small_cases
+from ..catalogue import ONCE, Cases, check
 
 # With no entries there is nothing to compute, and the arguments must be checked all the same.
 _CASES = ("worked example", "no entries")

@@ -11,13 +11,13 @@ import sparsecore as sc
 from sparsecore.extensions import capabilities_of
 from sparsecore.toolkit import Array
 
-from .._engine.calling import Function, Pattern, Results, Tensor
-from .._engine.inputs import Handle, Input
-from .._engine.target import Ops
-from .builders import probe
-from .cases import Draw, from_rows, large_cases, named_cases, small_cases, wide_cases
-from .catalogue import ONCE, Cases, check
-from .groups import tensor_probe
+from ..._engine.calling import Function, Pattern, Results, Tensor
+from ..._engine.inputs import Handle, Input
+from ..._engine.target import Ops
+from ..builders import probe
+from ..cases import Draw, from_rows, large_cases, named_cases, small_cases, wide_cases
+from ..catalogue import ONCE, Cases, check
+from ..groups import tensor_probe
 
 
 def what_is_known(S: Tensor) -> Results:

@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 import sparsecore as sc
 from sparsecore.toolkit import Array, Device
 
-from .._engine.calling import Function, Pattern, Results, Tensor
-from .._engine.helpers import pattern_parts, served
-from .._engine.inputs import Handle
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from .builders import probe
-from .calls import Kernel
-from .cases import Draw, longest_line, without_duplicates
+from ..._engine.calling import Function, Pattern, Results, Tensor
+from ..._engine.helpers import pattern_parts, served
+from ..._engine.inputs import Handle
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from ..builders import probe
+from ..calls import Kernel
+from ..cases import Draw, longest_line, without_duplicates
 
 _CHOICES: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
     "repeated": lambda lines: np.concatenate([lines[::-1], lines[::2]]),

@@ -13,16 +13,16 @@ import numpy as np
 import sparsecore as sc
 from sparsecore.toolkit import HALF_DTYPES, Array
 
-from .._engine.calling import Call, Pattern
-from .._engine.combinators import InTurn, Piped, Rewritten
-from .._engine.inputs import OTHER_LAYOUTS, Dense, Handle, Input, Layout
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from . import methods
-from .builders import arrays_of, handles_of, probe, with_inputs, with_number
-from .calls import EVERY_FLAG, KERNELS, Kernel
-from .cases import UNSORTED, WIDTHS, WORKED_EXAMPLE, Draw, medium_cases, named_cases, small_cases, without_duplicates
-from .catalogue import SPREAD, Cases, check
+from ..._engine.calling import Call, Pattern
+from ..._engine.combinators import InTurn, Piped, Rewritten
+from ..._engine.inputs import OTHER_LAYOUTS, Dense, Handle, Input, Layout
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from .. import methods
+from ..builders import arrays_of, handles_of, probe, with_inputs, with_number
+from ..calls import EVERY_FLAG, KERNELS, Kernel
+from ..cases import UNSORTED, WIDTHS, WORKED_EXAMPLE, Draw, medium_cases, named_cases, small_cases, without_duplicates
+from ..catalogue import SPREAD, Cases, check
 
 Aspect: TypeAlias = Callable[[Kernel, str], Cases]
 

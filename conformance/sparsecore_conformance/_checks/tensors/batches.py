@@ -5,9 +5,9 @@ from __future__ import annotations
 import sparsecore as sc
 from sparsecore.toolkit import Array
 
-from .._engine.calling import Namespace, Results, Tensor
-from .catalogue import SPREAD
-from .groups import result_group
+from ..._engine.calling import Namespace, Results, Tensor
+from ..catalogue import SPREAD
+from ..groups import result_group
 
 batches = result_group("CsrTensor batches", 29, dtypes=SPREAD)
 

@@ -7,16 +7,16 @@ from typing import Any
 
 from sparsecore.toolkit import Device
 
-from .._engine.calling import Call, Function, Pattern
-from .._engine.combinators import InTurn, Piped
-from .._engine.helpers import pattern_parts, plan_parts
-from .._engine.inputs import Handle, Input
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from . import methods
-from .builders import stored_values_probe
-from .cases import Draw, from_rows, medium_cases, named_cases, small_cases, transposed, without_duplicates
-from .catalogue import ONCE, Cases, check
+from ..._engine.calling import Call, Function, Pattern
+from ..._engine.combinators import InTurn, Piped
+from ..._engine.helpers import pattern_parts, plan_parts
+from ..._engine.inputs import Handle, Input
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from .. import methods
+from ..builders import stored_values_probe
+from ..cases import Draw, from_rows, medium_cases, named_cases, small_cases, transposed, without_duplicates
+from ..catalogue import ONCE, Cases, check
 
 # Pairs of one shape and size, which a cache that is keyed on less than the pattern would confuse.
 _TWINS = from_rows(3, [0], [1, 2], [2]), from_rows(3, [2], [0, 1], [1])

@@ -7,15 +7,15 @@ from functools import partial
 
 from sparsecore.extensions import capabilities_of
 
-from .._engine.calling import Function
-from .._engine.inputs import Handle
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from . import methods
-from .builders import probe
-from .calls import EVERY_FLAG, KERNELS, Flags, Kernel, sampled_product
-from .cases import Draw, from_rows, large_cases, transposed, wide_cases
-from .catalogue import ONCE, Cases, check
+from ..._engine.calling import Function
+from ..._engine.inputs import Handle
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from .. import methods
+from ..builders import probe
+from ..calls import EVERY_FLAG, KERNELS, Flags, Kernel, sampled_product
+from ..cases import Draw, from_rows, large_cases, transposed, wide_cases
+from ..catalogue import ONCE, Cases, check
 
 _CORNERS = "rows times columns past 2**32"
 _LONG_ROW = "a row of 70,001 entries"

@@ -9,15 +9,15 @@ import numpy as np
 
 from sparsecore.toolkit import Array
 
-from .._engine.calling import Function
-from .._engine.inputs import Dense, Handle, Input
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from . import methods
-from .builders import arrays_of, handles_of, probe, with_inputs
-from .calls import KERNELS, Flags, Kernel
-from .cases import Draw, from_rows, named_cases, small_cases
-from .catalogue import ONCE, Cases, check
+from ..._engine.calling import Function
+from ..._engine.inputs import Dense, Handle, Input
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from .. import methods
+from ..builders import arrays_of, handles_of, probe, with_inputs
+from ..calls import KERNELS, Flags, Kernel
+from ..cases import Draw, from_rows, named_cases, small_cases
+from ..catalogue import ONCE, Cases, check
 from .hooks import scatter_sum
 
 # A conversion that is skipped because the dtype is already right is a common way to return an input.

@@ -9,14 +9,14 @@ from typing import Any
 import sparsecore as sc
 from sparsecore.toolkit import STANDARD_DTYPES, Array
 
-from .._engine.calling import Call, Namespace, Pattern, Results
-from .._engine.combinators import Piped
-from .._engine.helpers import inner, pattern_parts
-from .._engine.target import Ops
-from .builders import probe
-from .cases import Draw, named_cases
-from .catalogue import Cases, check
-from .groups import F
+from ..._engine.calling import Call, Namespace, Pattern, Results
+from ..._engine.combinators import Piped
+from ..._engine.helpers import inner, pattern_parts
+from ..._engine.target import Ops
+from ..builders import probe
+from ..cases import Draw, named_cases
+from ..catalogue import Cases, check
+from ..groups import F
 
 _SQUARES = ("no rows or columns", "one duplicate", "symmetric pattern", "square, unsorted")
 

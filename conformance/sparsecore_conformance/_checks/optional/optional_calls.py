@@ -8,13 +8,13 @@ from typing import Any
 import sparsecore as sc
 from sparsecore.toolkit import HALF_DTYPES, Array
 
-from .._engine.calling import Namespace, Pattern, Results
-from .._engine.helpers import pattern_parts, served
-from .._engine.inputs import Handle, Input
-from .._engine.probing import Probe
-from .builders import arrays_of, probe, with_inputs
-from .calls import KERNELS, Kernel
-from .cases import Draw, longest_line, without_duplicates
+from ..._engine.calling import Namespace, Pattern, Results
+from ..._engine.helpers import pattern_parts, served
+from ..._engine.inputs import Handle, Input
+from ..._engine.probing import Probe
+from ..builders import arrays_of, probe, with_inputs
+from ..calls import KERNELS, Kernel
+from ..cases import Draw, longest_line, without_duplicates
 
 
 def plain_add(

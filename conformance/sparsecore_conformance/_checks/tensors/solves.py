@@ -7,9 +7,9 @@ from typing import Any
 import sparsecore as sc
 from sparsecore.toolkit import Array
 
-from .._engine.calling import Namespace, Results, Tensor
-from .._engine.helpers import served
-from .groups import gradient_group, result_group
+from ..._engine.calling import Namespace, Results, Tensor
+from ..._engine.helpers import served
+from ..groups import gradient_group, result_group
 
 _DTYPES = ("float32", "complex128")
 # In ulps. The matrices are so well conditioned that the error is little more than the residual.

@@ -9,14 +9,14 @@ from typing import cast
 
 from sparsecore.toolkit import DTYPES
 
-from .._engine.calling import Function
-from .._engine.combinators import Gradients, SecondGradients
-from .._engine.probing import Probe
-from .._engine.target import Ops
+from ..._engine.calling import Function
+from ..._engine.combinators import Gradients, SecondGradients
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from ..cases import WORKED_EXAMPLE, Draw
+from ..catalogue import Cases, check
+from ..groups import gradient_probe
 from . import aggregation, everyday, gradients
-from .cases import WORKED_EXAMPLE, Draw
-from .catalogue import Cases, check
-from .groups import gradient_probe
 
 # Differences of differences in double precision are good to about five digits.
 _TOLERANCE = 1e-4

@@ -11,13 +11,13 @@ import numpy as np
 
 from sparsecore.toolkit import Array
 
-from .._engine.calling import Function, Pattern, Results, Tensor
-from .._engine.helpers import offered
-from .._engine.target import Ops
-from .builders import probe, raising, special_variants, with_inputs
-from .cases import UNSORTED, WIDTHS, WORKED_EXAMPLE, Draw, from_rows, medium_cases, small_cases, wide_cases
-from .catalogue import REAL, Cases, check
-from .groups import gradient_cases, gradient_probe, tensor_probe
+from ..._engine.calling import Function, Pattern, Results, Tensor
+from ..._engine.helpers import offered
+from ..._engine.target import Ops
+from ..builders import probe, raising, special_variants, with_inputs
+from ..cases import UNSORTED, WIDTHS, WORKED_EXAMPLE, Draw, from_rows, medium_cases, small_cases, wide_cases
+from ..catalogue import REAL, Cases, check
+from ..groups import gradient_cases, gradient_probe, tensor_probe
 
 
 def max_matmul(S: Tensor, X: Array) -> Array:

@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 import sparsecore as sc
 from sparsecore.toolkit import HALF_DTYPES, STANDARD_DTYPES, Array, Device
 
-from .._engine.calling import Namespace, On, Results, Shape, Tensor
-from .._engine.helpers import restored, scribble
-from .._engine.inputs import Dense, Handle, Host, Input
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from .builders import with_inputs
-from .cases import WORKED_EXAMPLE, Draw, wide_cases
-from .catalogue import ONCE, Cases, check
-from .groups import result_group, tensor_probe
+from ..._engine.calling import Namespace, On, Results, Shape, Tensor
+from ..._engine.helpers import restored, scribble
+from ..._engine.inputs import Dense, Handle, Host, Input
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from ..builders import with_inputs
+from ..cases import WORKED_EXAMPLE, Draw, wide_cases
+from ..catalogue import ONCE, Cases, check
+from ..groups import result_group, tensor_probe
 
 building = result_group("CsrTensor building", 27)
 

@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 import sparsecore as sc
 from sparsecore.toolkit import STANDARD_DTYPES, Array, Device
 
-from .._engine.calling import Call, Namespace, Pattern, Results, Shape
-from .._engine.combinators import Piped
-from .._engine.helpers import pattern_parts, scribble
-from .._engine.inputs import Dense, Handle, Host, Input, Layout
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from . import methods
-from .builders import probe, stored_values_probe, with_inputs
-from .cases import WORKED_EXAMPLE, Draw, from_rows, medium_cases, small_cases, wide_cases
-from .catalogue import ONCE, Cases, check
+from ..._engine.calling import Call, Namespace, Pattern, Results, Shape
+from ..._engine.combinators import Piped
+from ..._engine.helpers import pattern_parts, scribble
+from ..._engine.inputs import Dense, Handle, Host, Input, Layout
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from .. import methods
+from ..builders import probe, stored_values_probe, with_inputs
+from ..cases import WORKED_EXAMPLE, Draw, from_rows, medium_cases, small_cases, wide_cases
+from ..catalogue import ONCE, Cases, check
 
 
 def _all_cases() -> dict[str, Handle]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import sparsecore as sc
 from sparsecore.toolkit import Array
 
-from .._engine.calling import On, Results, Shape, Tensor
-from .catalogue import SPREAD
-from .groups import gradient_group, result_group
+from ..._engine.calling import On, Results, Shape, Tensor
+from ..catalogue import SPREAD
+from ..groups import gradient_group, result_group
 
 _ORDERED = ("float32", "bfloat16")
 # Roots and quotients round, and libraries differ in the last bit.

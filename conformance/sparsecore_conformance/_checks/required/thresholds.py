@@ -13,15 +13,16 @@ from functools import partial
 
 import numpy as np
 
-from .._engine.calling import Function
-from .._engine.inputs import Dense, Handle, Input
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from . import kernels, methods
-from .builders import arrays_of, probe, with_inputs, with_number
-from .calls import KERNELS, Kernel
-from .cases import Draw
-from .catalogue import ONCE, Cases, check
+from ..._engine.calling import Function
+from ..._engine.inputs import Dense, Handle, Input
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from .. import methods
+from ..builders import arrays_of, probe, with_inputs, with_number
+from ..calls import KERNELS, Kernel
+from ..cases import Draw
+from ..catalogue import ONCE, Cases, check
+from . import kernels
 from .hooks import scatter_sum
 
 RULES = (4, 5, 6, 9, 11, 34)

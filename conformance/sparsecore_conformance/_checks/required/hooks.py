@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from sparsecore.extensions import capabilities_of
 from sparsecore.toolkit import DTYPES, STANDARD_DTYPES, Array, Device
 
-from .._engine.calling import Namespace, Results
-from .._engine.inputs import Dense, Host, Input, Layout
-from .._engine.narrow import SINGLE_OF, is_narrow
-from .._engine.probing import Probe
-from .._engine.target import Ops
-from .builders import probe
-from .cases import Draw
-from .catalogue import ONCE, Cases, check
+from ..._engine.calling import Namespace, Results
+from ..._engine.inputs import Dense, Host, Input, Layout
+from ..._engine.narrow import SINGLE_OF, is_narrow
+from ..._engine.probing import Probe
+from ..._engine.target import Ops
+from ..builders import probe
+from ..cases import Draw
+from ..catalogue import ONCE, Cases, check
 
 
 def declares(ops: Ops, name: str) -> bool:

@@ -8,13 +8,13 @@ import numpy as np
 
 from sparsecore.toolkit import HALF_DTYPES, Array
 
-from .._engine.calling import Pattern, Results, Tensor
-from .._engine.helpers import offered
-from .._engine.target import Ops
-from .builders import probe, special_variants, with_inputs
-from .cases import UNSORTED, WORKED_EXAMPLE, Draw, medium_cases, small_cases
-from .catalogue import REAL, Cases, check
-from .groups import tensor_probe
+from ..._engine.calling import Pattern, Results, Tensor
+from ..._engine.helpers import offered
+from ..._engine.target import Ops
+from ..builders import probe, special_variants, with_inputs
+from ..cases import UNSORTED, WORKED_EXAMPLE, Draw, medium_cases, small_cases
+from ..catalogue import REAL, Cases, check
+from ..groups import tensor_probe
 
 
 def both_axes(S: Tensor) -> Results:

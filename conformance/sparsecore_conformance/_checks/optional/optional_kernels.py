@@ -17,16 +17,16 @@ import numpy as np
 
 from sparsecore.toolkit import DTYPES, HALF_DTYPES
 
-from .._engine.calling import Call
-from .._engine.inputs import Handle
-from .._engine.routes import Batched, Bound
-from .._engine.target import Ops
-from . import kernels, thresholds
-from .aliasing import tempting_cases
-from .builders import arrays_of, handles_of, with_inputs, with_number
-from .calls import KERNELS, Kernel
-from .cases import WIDTHS, Draw, large_cases, named_cases, small_cases, wide_cases
-from .catalogue import ONCE, REAL, Cases, check
+from ..._engine.calling import Call
+from ..._engine.inputs import Handle
+from ..._engine.routes import Batched, Bound
+from ..._engine.target import Ops
+from ..builders import arrays_of, handles_of, with_inputs, with_number
+from ..calls import KERNELS, Kernel
+from ..cases import WIDTHS, Draw, large_cases, named_cases, small_cases, wide_cases
+from ..catalogue import ONCE, REAL, Cases, check
+from ..required import kernels, thresholds
+from ..required.aliasing import tempting_cases
 from .optional_calls import BATCHABLE, PLAIN_ADD, REAL_KERNELS, TAKE_ENTRIES, stacked
 from .subsets import INTERSECT, SUBSET_KERNELS
 

@@ -1,0 +1,1 @@
+"""The checks of what every backend must have."""

@@ -1,0 +1,1 @@
+"""The checks of tensors on a backend, and of their gradients."""
