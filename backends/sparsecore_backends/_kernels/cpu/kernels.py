@@ -12,9 +12,13 @@ import numpy as np
 from sparsecore.toolkit import Shape
 
 from ..pattern import CsrPattern, Matrix, Product, Summand
-from . import addition, cells, coordinates, dense_products, lines, movement, sampled_spgemm, spgemm, subsets, sums
+from . import movement
 from .base import FEW_ENTRIES, CpuBase
+from .merging import addition, sampled_spgemm, spgemm, sums
+from .products import dense_products
+from .reducing import lines
 from .runtime.parts import Buffer
+from .selecting import cells, coordinates, subsets
 
 # An optional kernel offers itself when its module is imported.
 for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):

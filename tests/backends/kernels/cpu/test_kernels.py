@@ -12,7 +12,7 @@ from support import DTYPES, assert_same, matrices, random_data, run_python, summ
 
 import sparsecore as sc
 from sparsecore_backends import NumpyBackend
-from sparsecore_backends._kernels.cpu import sums
+from sparsecore_backends._kernels.cpu.merging import sums
 
 COMPILED = NumpyBackend(tier="compiled")
 sizes, dtypes = st.integers(0, 6), st.sampled_from(DTYPES)

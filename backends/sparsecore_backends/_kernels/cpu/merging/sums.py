@@ -8,10 +8,10 @@ import numpy as np
 
 from sparsecore.toolkit import index_dtype
 
-from ..pattern import CsrPattern, Matrix
-from .base import CpuBase
+from ...pattern import CsrPattern, Matrix
+from ..base import CpuBase
+from ..runtime.parts import Buffer
 from .regular_union import count_surprises, merge_regular_rows
-from .runtime.parts import Buffer
 from .union import DISORDERED, merge_rows
 
 _NO_VALUES = np.empty(0, np.float32)

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import CsrPattern
-from . import dense_products
-from .base import CpuBase, aligned_empty, computed_dtype, optional_kernel
-from .runtime import simd
-from .runtime.launch import Kernel, kernel
-from .runtime.lowering import helper
-from .runtime.machine import HAS_AVX512, VECTOR_BYTES
-from .runtime.parts import Buffer, even_share, row_share, row_span, unsigned
+from ...pattern import CsrPattern
+from ..base import CpuBase, aligned_empty, computed_dtype, optional_kernel
+from ..products import dense_products
+from ..runtime import simd
+from ..runtime.launch import Kernel, kernel
+from ..runtime.lowering import helper
+from ..runtime.machine import HAS_AVX512, VECTOR_BYTES
+from ..runtime.parts import Buffer, even_share, row_share, row_span, unsigned
 
 # Up to this length, it is cheaper to ask each entry which columns it won than each column for its winner.
 _SHORT_ROW = 12

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .runtime import simd
-from .runtime.launch import Kernel, kernel
-from .runtime.lowering import named_helper
-from .runtime.parts import Buffer, row_share, row_span, unsigned
+from ..runtime import simd
+from ..runtime.launch import Kernel, kernel
+from ..runtime.lowering import named_helper
+from ..runtime.parts import Buffer, row_share, row_span, unsigned
 
 
 def _row_step(name: str, combine: Callable[..., Any]) -> Callable[..., Any]:

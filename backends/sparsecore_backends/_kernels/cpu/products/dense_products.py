@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..destination import take_offered
-from ..pattern import CsrPattern, Product
+from ...destination import take_offered
+from ...pattern import CsrPattern, Product
+from ..base import CACHE_LINE, CpuBase, aligned_empty, computed_dtype
+from ..runtime.machine import HAS_AVX512, PRIVATE_CACHE, VECTOR_BYTES
+from ..runtime.parts import Buffer
 from . import bands, sddmm, spmm, spmv
-from .base import CACHE_LINE, CpuBase, aligned_empty, computed_dtype
-from .runtime.machine import HAS_AVX512, PRIVATE_CACHE, VECTOR_BYTES
-from .runtime.parts import Buffer
 
 _Launcher: TypeAlias = Callable[[Buffer, Buffer, Buffer], None]
 

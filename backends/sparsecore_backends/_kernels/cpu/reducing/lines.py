@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import CsrPattern
-from ..portable.host_subsets import is_wide
-from .base import CpuBase
-from .runtime import simd
-from .runtime.launch import Kernel, kernel
-from .runtime.lowering import helper
-from .runtime.parts import Buffer, even_share, row_share, row_span, unsigned
+from ...pattern import CsrPattern
+from ...portable.host_subsets import is_wide
+from ..base import CpuBase
+from ..runtime import simd
+from ..runtime.launch import Kernel, kernel
+from ..runtime.lowering import helper
+from ..runtime.parts import Buffer, even_share, row_share, row_span, unsigned
 
 _ENTRIES_PER_SHARE = 20_000
 _MOST_SHARES = 16

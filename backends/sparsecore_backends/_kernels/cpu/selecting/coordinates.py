@@ -8,10 +8,10 @@ import numpy as np
 
 from sparsecore.toolkit import Shape, index_dtype
 
-from ..pattern import CsrPattern
-from . import sorting
-from .base import FEW_ENTRIES, CpuBase
-from .runtime.parts import Buffer
+from ...pattern import CsrPattern
+from .. import sorting
+from ..base import FEW_ENTRIES, CpuBase
+from ..runtime.parts import Buffer
 
 _COMPARISONS_PER_PASS = 100
 # Below this many entries, one kernel on one thread is done before several could be started.

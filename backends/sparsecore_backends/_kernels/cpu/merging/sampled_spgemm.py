@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import CsrPattern, Matrix
-from .base import CpuBase
-from .runtime import simd
-from .runtime.launch import kernel
-from .runtime.lowering import helper
-from .runtime.parts import Buffer, row_share, row_span, running_total, unsigned
+from ...pattern import CsrPattern, Matrix
+from ..base import CpuBase
+from ..runtime import simd
+from ..runtime.launch import kernel
+from ..runtime.lowering import helper
+from ..runtime.parts import Buffer, row_share, row_span, running_total, unsigned
 
 # A binary search costs about this many steps of a plain walk.
 _SEARCH_COST = 24

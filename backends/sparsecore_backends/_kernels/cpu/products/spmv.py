@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .runtime import simd
-from .runtime.launch import kernel
-from .runtime.lowering import helper
-from .runtime.parts import Buffer, even_share, row_share, row_span, unsigned
+from ..runtime import simd
+from ..runtime.launch import kernel
+from ..runtime.lowering import helper
+from ..runtime.parts import Buffer, even_share, row_share, row_span, unsigned
 
 _BLOCK_ROWS = 256
 _LANES = 8

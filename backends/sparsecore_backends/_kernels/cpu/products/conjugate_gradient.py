@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import CsrPattern
+from ...pattern import CsrPattern
+from ..base import CpuBase, optional_kernel
+from ..runtime import simd
+from ..runtime.launch import Kernel, kernel
+from ..runtime.lowering import helper
+from ..runtime.parts import Buffer, even_share, unsigned
 from . import dense_products
-from .base import CpuBase, optional_kernel
-from .runtime import simd
-from .runtime.launch import Kernel, kernel
-from .runtime.lowering import helper
-from .runtime.parts import Buffer, even_share, unsigned
 
 _LANES = 16
 _BLOCK = 64 * _LANES

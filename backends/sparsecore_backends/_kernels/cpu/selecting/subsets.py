@@ -10,12 +10,12 @@ import functools
 
 import numpy as np
 
-from ..pattern import CsrPattern, Matrix
-from ..portable import host_subsets
-from .base import CpuBase
-from .runtime import simd
-from .runtime.launch import Kernel, kernel
-from .runtime.parts import Buffer, row_share, row_span, running_total, unsigned
+from ...pattern import CsrPattern, Matrix
+from ...portable import host_subsets
+from ..base import CpuBase
+from ..runtime import simd
+from ..runtime.launch import Kernel, kernel
+from ..runtime.parts import Buffer, row_share, row_span, running_total, unsigned
 
 _LANES = 8
 

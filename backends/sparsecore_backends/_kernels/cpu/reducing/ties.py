@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import CsrPattern, Matrix
-from .base import CpuBase, aligned_empty, computed_dtype, optional_kernel
-from .runtime import simd
-from .runtime.launch import Kernel, kernel
-from .runtime.lowering import helper
-from .runtime.machine import HAS_AVX512, VECTOR_BYTES
-from .runtime.parts import Buffer, row_share, row_span, unsigned
+from ...pattern import CsrPattern, Matrix
+from ..base import CpuBase, aligned_empty, computed_dtype, optional_kernel
+from ..runtime import simd
+from ..runtime.launch import Kernel, kernel
+from ..runtime.lowering import helper
+from ..runtime.machine import HAS_AVX512, VECTOR_BYTES
+from ..runtime.parts import Buffer, row_share, row_span, unsigned
 
 
 @helper

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..pattern import CsrPattern
-from ..portable import host_subsets
-from .base import CpuBase
-from .runtime.launch import kernel
-from .runtime.parts import Buffer, even_share, row_span, unsigned
+from ...pattern import CsrPattern
+from ...portable import host_subsets
+from ..base import CpuBase
+from ..runtime.launch import kernel
+from ..runtime.parts import Buffer, even_share, row_span, unsigned
 
 
 @kernel(outputs=1)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .runtime import simd
-from .runtime.launch import kernel
-from .runtime.lowering import helper
-from .runtime.parts import Buffer, row_share, row_span, rows_within, unsigned
+from ..runtime import simd
+from ..runtime.launch import kernel
+from ..runtime.lowering import helper
+from ..runtime.parts import Buffer, row_share, row_span, rows_within, unsigned
 
 _BLOCK_ENTRIES = 1024
 _LANES = 8

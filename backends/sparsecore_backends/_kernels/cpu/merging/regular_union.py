@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .runtime.launch import Kernel, kernel
-from .runtime.lowering import helper
-from .runtime.parts import Buffer, row_share, row_span, unsigned
+from ..runtime.launch import Kernel, kernel
+from ..runtime.lowering import helper
+from ..runtime.parts import Buffer, row_share, row_span, unsigned
 from .union import DISORDERED
 
 _SAMPLED_STRETCHES = 4

@@ -8,12 +8,12 @@ import numpy as np
 
 from sparsecore import FormatError
 
-from ..pattern import CsrPattern, Summand
-from .base import CpuBase
-from .runtime import simd
-from .runtime.launch import kernel
-from .runtime.lowering import helper
-from .runtime.parts import Buffer, row_share, rows_within, unsigned
+from ...pattern import CsrPattern, Summand
+from ..base import CpuBase
+from ..runtime import simd
+from ..runtime.launch import kernel
+from ..runtime.lowering import helper
+from ..runtime.parts import Buffer, row_share, rows_within, unsigned
 
 _BLOCK_SLOTS = 2048
 

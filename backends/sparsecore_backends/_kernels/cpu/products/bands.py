@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..pattern import CsrPattern
-from .base import CpuBase
-from .runtime import simd
-from .runtime.launch import kernel
-from .runtime.lowering import helper
-from .runtime.parts import Buffer, row_share, row_span, unsigned
+from ...pattern import CsrPattern
+from ..base import CpuBase
+from ..runtime import simd
+from ..runtime.launch import kernel
+from ..runtime.lowering import helper
+from ..runtime.parts import Buffer, row_share, row_span, unsigned
 from .spmv import term
 
 _LANES = 8

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from .runtime import simd
-from .runtime.launch import Kernel, kernel
-from .runtime.lowering import named_helper
-from .runtime.parts import Buffer, row_share, row_span, unsigned
+from ..runtime import simd
+from ..runtime.launch import Kernel, kernel
+from ..runtime.lowering import named_helper
+from ..runtime.parts import Buffer, row_share, row_span, unsigned
 
 
 @functools.cache

@@ -13,12 +13,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from sparsecore.toolkit import index_dtype
 
-from ..pattern import CsrPattern
-from .base import CpuBase
-from .runtime import simd
-from .runtime.launch import kernel
-from .runtime.lowering import helper
-from .runtime.parts import Buffer, row_share, row_span, running_total, unsigned
+from ...pattern import CsrPattern
+from ..base import CpuBase
+from ..runtime import simd
+from ..runtime.launch import kernel
+from ..runtime.lowering import helper
+from ..runtime.parts import Buffer, row_share, row_span, running_total, unsigned
 
 
 @helper

@@ -1,0 +1,1 @@
+"""Products with dense operands, and the iteration that is made of them."""

@@ -1,0 +1,1 @@
+"""Sums, extremes and the softmax along a line."""
