@@ -1,6 +1,7 @@
 """Set-up shared by the tests and the doctests."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -37,12 +38,20 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # The suite's sample of cases follows the commit, so that all of them get their turn. Workers inherit it.
+    if "SPARSECORE_SEED" not in os.environ:
+        commit = subprocess.run("git rev-parse HEAD", shell=True, capture_output=True, text=True, cwd=config.rootpath)
+        os.environ["SPARSECORE_SEED"] = str(int(commit.stdout[:7], 16) if commit.returncode == 0 else 0)
     if config.getoption("--other-vector-width"):
         from sparsecore_backends._kernels.cpu.runtime import machine
 
         # No kernel has read these yet. LLVM splits the vectors that the CPU has no register for.
         machine.HAS_AVX512 = not machine.HAS_AVX512
         machine.VECTOR_BYTES = 64 if machine.HAS_AVX512 else 32
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"To repeat this sample of cases, set SPARSECORE_SEED={os.environ['SPARSECORE_SEED']}.")
 
 
 @pytest.fixture(autouse=True)

@@ -108,7 +108,8 @@ class Capabilities:
         """Return a method, or a function that returns `NotImplemented` if the backend lacks it."""
         if name in _HOOKS or not name.startswith("csr_"):
             return self._found.get(name, declined)
-        return getattr(self._backend, name, declined)
+        method: Callable[..., Any] = getattr(self._backend, name, declined)
+        return method
 
     def bound(self, name: str, *args: Any) -> Callable[..., Any]:
         """Return the quickest way to call a method with valid arguments of this form."""

@@ -15,16 +15,17 @@ from sparsecore_backends import NumpyBackend
 from sparsecore_conformance import ConformanceSuite
 
 SAMPLED = "SPARSECORE_EVERY_CASE" not in os.environ
+SEED = int(os.environ["SPARSECORE_SEED"])
 
 
 class TestReference(ConformanceSuite):
     backend = "reference"
-    quick = SAMPLED
+    quick, sample = SAMPLED, SEED
 
 
 class TestNumpy(ConformanceSuite):
     backend = "numpy"
-    quick = SAMPLED
+    quick, sample = SAMPLED, SEED
     fuzz_examples = 5
 
 
@@ -35,18 +36,18 @@ class TestNumpyCompiled(ConformanceSuite):
 
 class TestScipy(ConformanceSuite):
     backend = "scipy"
-    quick = SAMPLED
+    quick, sample = SAMPLED, SEED
     fuzz_examples = 10
 
 
 class TestExample(ConformanceSuite):
     backend = sc.get_backend("example")
-    quick = SAMPLED
+    quick, sample = SAMPLED, SEED
 
 
 class TestCpuOps(ConformanceSuite):
     backend = Viewed()
-    quick = SAMPLED
+    quick, sample = SAMPLED, SEED
 
 
 class TestTorch(ConformanceSuite):
@@ -55,9 +56,9 @@ class TestTorch(ConformanceSuite):
 
 class TestTorchOnOtherDevices(ConformanceSuite):
     backend = PortableTorch()
-    quick = SAMPLED
+    quick, sample = SAMPLED, SEED
 
 
 class TestBare(ConformanceSuite):
     backend = Bare()
-    quick = SAMPLED
+    quick, sample = SAMPLED, SEED

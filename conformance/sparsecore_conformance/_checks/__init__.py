@@ -4,8 +4,8 @@ A check yields named probes, and a probe is a function with its inputs. The func
 `reference`, and the results must agree, so it states no expected value. It must be defined at the top of a module,
 where a snippet can import it. `_engine.calling` says how its parameters are filled.
 
-To check an operation of `CsrTensor`, add a function to a group in `frontend.py`, and to one in `gradients.py`. Its
-parameters choose among the operands that `groups.py` lists, and it runs on every standard case and dtype::
+To check an operation of `CsrTensor`, add a function to a group in `tensors/frontend.py`, and to one in `gradients.py`.
+Its parameters choose among the operands that `groups.py` lists, and it runs on every standard case and dtype::
 
     @structure
     def lower_triangle_times(S: Tensor, X: Array) -> Array:
@@ -21,7 +21,7 @@ To choose the inputs or the tolerance, or to check an optional method, yield the
         for name, pattern in small_cases().items():
             yield name, probe(row_sums, Draw(name, dtype), {"A": pattern})
 
-An optional kernel that takes values gets every aspect of the contract from a `Kernel` in `optional_calls.py`.
+An optional kernel that takes values gets every aspect of the contract from its `Kernel` in `optional_calls.py`.
 
 A new module must be imported below.
 """
@@ -29,12 +29,13 @@ A new module must be imported below.
 # Operations are run and reported in the order in which they are registered.
 # ruff: noqa: F401, I001
 from .tensors import frontend, gradients, aggregation, softmax, batches
-from .required import chains, handles, hooks, kernels, patterns
-from .required import refusals, scale, allocation, aliasing
+from .required import chains, handles, hooks, kernels, patterns, refusals, scale, allocation
 from .tensors import structured
+from .required import aliasing
 from .optional import optional_kernels, hook_arguments, sorting, plans
-from .tensors import everyday, masks, solves, second_derivatives
+from .tensors import everyday, masks, solves
 from .required import thresholds
+from .tensors import second_derivatives
 from .catalogue import CHECKS, Check
 
 __all__ = ["CHECKS", "Check"]

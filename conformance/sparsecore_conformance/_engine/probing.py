@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
+import pickle
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +26,11 @@ from .target import Ops, Target
 
 _INPUTS_ARE_NEVER_WRITTEN = 5
 _RESULTS_HAVE_THEIR_OWN_MEMORY = 34
+_LARGEST_KEPT_ANSWER = 1 << 20
+
+Answers: TypeAlias = dict[bytes, list[Leaf]]
+_Oracle: TypeAlias = Callable[[bool], list[Leaf]]
+"""Gives the reference's result: with True, that for the absolute values of the inputs."""
 
 
 class Violation(AssertionError):
@@ -72,20 +80,24 @@ class Probe:
     may_refuse: bool = False
     unshared: bool = False
 
-    def run(self, backend: Ops, device: Device = None, *, reference_first: bool = True) -> None:
+    def run(
+        self, backend: Ops, device: Device = None, *, reference_first: bool = True, answers: Answers | None = None
+    ) -> None:
         """Raise an `AssertionError` that says what is wrong, if anything is.
 
         The reference goes first, so that it refuses invalid inputs before an unchecked kernel reads them. For inputs
         that are known to be valid, `reference_first=False` saves its work whenever the backend declines.
+        `answers` keeps the reference's results for other backends.
         """
-        target = Target(backend, device)
+        target, oracle = Target(backend, device), cache(partial(self._oracle, answers))
         # Overflow and NaN are the point of some probes, and a library's warnings are no part of the contract.
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             compares = not (self.raises or self.memory)
-            expected = self._oracle(absolute=False) if compares and reference_first else None
+            if compares and reference_first:
+                oracle(False)
             try:
-                self._judge(target, expected)
+                self._judge(target, oracle)
             except (Violation, Inapplicable, KeyboardInterrupt):
                 raise
             # Not only Exception: a backend that calls pytest.skip or sys.exit has failed too.
@@ -106,15 +118,21 @@ class Probe:
     def _result(self, target: Target, built: dict[str, Any], label: str = "result") -> list[Leaf]:
         return list(leaves(invoke(self.call, target, built), target, label))
 
-    def _oracle(self, absolute: bool) -> list[Leaf]:
+    def _oracle(self, answers: Answers | None, absolute: bool) -> list[Leaf]:
+        key = b"" if answers is None else hashlib.sha256(pickle.dumps((self.call, self.inputs, absolute))).digest()
+        if answers is not None and key in answers:
+            return answers[key]
         target = Target(sc.get_backend("reference"), oracle=True, absolute=absolute)
-        return self._result(target, self._build(target))
+        found = self._result(target, self._build(target))
+        if answers is not None and sum(leaf.value.nbytes for leaf in found) <= _LARGEST_KEPT_ANSWER:
+            answers[key] = found
+        return found
 
-    def _judge(self, target: Target, expected: list[Leaf] | None) -> None:
+    def _judge(self, target: Target, oracle: _Oracle) -> None:
         built = self._build(target)
         before = self._snapshot(target, built)
         try:
-            got = self._judge_outcome(target, built, expected)
+            got = self._judge_outcome(target, built, oracle)
         except Declined:
             # The frontend goes on to use the same inputs.
             self._expect_unchanged(before, self._snapshot(target, built))
@@ -123,7 +141,7 @@ class Probe:
         if self.unshared:
             self._expect_no_sharing(target, built, got)
 
-    def _judge_outcome(self, target: Target, built: dict[str, Any], expected: list[Leaf] | None) -> list[Leaf]:
+    def _judge_outcome(self, target: Target, built: dict[str, Any], oracle: _Oracle) -> list[Leaf]:
         """Return the result, if the probe is of a kind that has one."""
         if self.raises:
             self._expect_error(target, built)
@@ -132,7 +150,7 @@ class Probe:
             self._expect_frugality(target, built)
             return []
         got = self._result(target, built)
-        self._expect_agreement(target, got, self._oracle(absolute=False) if expected is None else expected)
+        self._expect_agreement(target, got, oracle)
         if self.repeatable:
             self._expect_repetition(target, built, got)
         return got
@@ -181,12 +199,13 @@ class Probe:
         if peak > self.memory:
             raise Violation(f"it should need under {self.memory / 2**20:.4g} MiB; it took {peak / 2**20:.4g} MiB")
 
-    def _expect_agreement(self, target: Target, got: list[Leaf], expected: list[Leaf]) -> None:
+    def _expect_agreement(self, target: Target, got: list[Leaf], oracle: _Oracle) -> None:
+        expected = oracle(False)
         got_labels = [leaf.label for leaf in got]
         expected_labels = [leaf.label for leaf in expected]
         if got_labels != expected_labels:
             raise Violation(f"it should return {expected_labels}; it returned {got_labels}")
-        magnitudes = self._oracle(absolute=True) if self.terms else expected
+        magnitudes = oracle(True) if self.terms else expected
         for got_leaf, expected_leaf, magnitude in zip(got, expected, magnitudes, strict=True):
             bound = self._bound(expected_leaf.value, magnitude.value)
             if problem := difference(got_leaf, expected_leaf, self.dtype, target.own_device, bound):

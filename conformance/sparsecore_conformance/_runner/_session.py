@@ -13,6 +13,6 @@ if SETTINGS in os.environ:
         backend = load(_settings["backend"])
         device = _settings["device"]
         fuzz_examples = _settings["fuzz"]
-        seed = _settings["seed"]
+        seed = sample = _settings["seed"]
         quick = _settings["quick"]
         _spec = _settings["backend"]

@@ -34,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--fuzz", type=int, default=0, metavar="N", help="also try N generated inputs for each operation and dtype"
     )
-    parser.add_argument("--seed", type=int, default=0, help="the seed for --fuzz")
+    parser.add_argument("--seed", type=int, default=0, help="the seed for --fuzz, and for the sample of --quick")
     parser.add_argument("--quick", action="store_true", help="run each check on a small sample of its cases")
     parser.add_argument("-k", metavar="EXPRESSION", help="run only the checks whose ids match, as in pytest")
     return parser

@@ -12,10 +12,13 @@ from sparsecore.toolkit import DTYPES, Device
 from .._checks import CHECKS, Check
 from .._checks.catalogue import Cases
 from .._engine.narrow import stands_for
-from .._engine.probing import Probe, Violation
+from .._engine.probing import Answers, Probe, Violation
 from .._engine.results import Declined
 from .._engine.target import Ops
 from . import fuzz
+
+# One process often checks several backends.
+_ANSWERS: Answers = {}
 
 
 class Item(NamedTuple):
@@ -52,9 +55,9 @@ def _one_in(dtype: str, compiles_each_shape: bool, quick: bool) -> int:
     return (4 if is_sampled else 1) * (8 if quick else 1)
 
 
-def _sample(item: Item, cases: Cases) -> Cases:
+def _sample(item: Item, cases: Cases, seed: int) -> Cases:
     """Yield the first case and some others. Each test has its own choice, so the dtypes complement each other."""
-    chance = random.Random(item.id)
+    chance = random.Random(f"{item.id} {seed}")
     return (case for at, case in enumerate(cases) if at == 0 or chance.randrange(item.one_in) == 0)
 
 
@@ -77,7 +80,7 @@ def items_for(backend: Ops, fuzzing: bool, quick: bool = False) -> Iterator[Item
 
 
 def first_failure(item: Item, backend: Ops, device: Device = None, examples: int = 0, seed: int = 0) -> Failure | None:
-    """Run the item's probes until one fails. `examples` and `seed` are for the Hypothesis mode.
+    """Run the item's probes until one fails. `seed` chooses a sample of them, or the Hypothesis mode's `examples`.
 
     Raises `Inapplicable` if the check cannot be made, as when a hook declines every probe.
     """
@@ -87,7 +90,9 @@ def first_failure(item: Item, backend: Ops, device: Device = None, examples: int
     def run(probe: Probe, case: str = f"generated from seed {seed}") -> bool:
         """Tell whether the backend served the probe."""
         try:
-            probe.run(backend, device, reference_first=not may_decline)
+            probe.run(
+                backend, device, reference_first=not may_decline, answers=None if item.check is None else _ANSWERS
+            )
         except Declined:
             return False
         except Violation as violation:
@@ -99,7 +104,7 @@ def first_failure(item: Item, backend: Ops, device: Device = None, examples: int
         if item.check is None:
             fuzz.fuzz(item.operation, item.dtype, examples, seed, run)
         else:
-            served = [run(probe, case) for case, probe in _sample(item, item.check.cases(item.dtype, backend))]
+            served = [run(probe, case) for case, probe in _sample(item, item.check.cases(item.dtype, backend), seed)]
             if not any(served):
                 raise Declined
     except Violation:

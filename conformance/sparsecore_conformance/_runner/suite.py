@@ -34,8 +34,9 @@ class ConformanceSuite:
         also declare them, in an attribute of the same name.
     fuzz_examples, seed
         How many inputs Hypothesis generates for each operation and dtype, and from which seed.
-    quick
-        Run every check, but on a small sample of its cases. That finds most faults, and proves no conformance.
+    quick, sample
+        Run every check, but on a small sample of its cases, which the number `sample` chooses.
+        That finds most faults, and proves no conformance.
 
     Examples
     --------
@@ -49,6 +50,7 @@ class ConformanceSuite:
     fuzz_examples: ClassVar[int] = 0
     seed: ClassVar[int] = 0
     quick: ClassVar[bool] = False
+    sample: ClassVar[int] = 0
 
     _spec: ClassVar[str | None] = None
 
@@ -78,7 +80,8 @@ class ConformanceSuite:
     def test_conforms(self, item: Item, request: pytest.FixtureRequest) -> None:
         request.node.user_properties.append(("sparsecore", [item.id, item.operation, item.dtype, item.rules]))
         try:
-            failure = first_failure(item, self._backend(), self.device, self.fuzz_examples, self.seed)
+            seed = self.seed if item.check is None else self.sample
+            failure = first_failure(item, self._backend(), self.device, self.fuzz_examples, seed)
         except Inapplicable as reason:
             pytest.skip(str(reason))
         if failure is not None:

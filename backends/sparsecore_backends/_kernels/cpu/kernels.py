@@ -21,8 +21,8 @@ from .runtime.parts import Buffer
 from .selecting import cells, coordinates, subsets
 
 # An optional kernel offers itself when its module is imported.
-for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-    importlib.import_module(f".{_module.name}", __package__)
+for _module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+    importlib.import_module(_module.name)
 
 
 class CpuKernels(CpuBase):
