@@ -6,6 +6,9 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
 SLOW_TESTS := tests/project/test_examples.py tests/distributed tests/conformance
 SLOW_TESTS += $(addprefix tests/backends/,torch/test_compile.py torch/test_graphs.py kernels/cpu/test_runtime.py)
 SLOW_TESTS += tests/backends/kernels/cpu/test_cache.py
+# Single tests in the other files: half precision on torch compiles many kernels, and the others take a process each.
+SLOW_NAMES := (TestTorch and float16) or mypy_infers or million_nodes
+SLOW_HOMES := tests/backends/test_conformance.py tests/project/test_project.py tests/backends/torch/test_backend.py
 KERNEL_TESTS := $(addprefix tests/backends/kernels/cpu/test_,kernels.py bands.py subsets.py training_kernels.py)
 # Between them, these reach each private name that we use of SciPy, Numba, torch and JAX, and each optional dependency.
 VERSION_TESTS := $(addprefix tests/,linalg/test_solve.py structured/test_order.py cli/test_cli.py pyg/test_accelerate.py)
@@ -20,11 +23,12 @@ demo: .venv/.core
 	$(BIN)/sparsecore bench --backend numpy $(FILE)
 
 test: .venv/.dev
-	$(PYTEST) $(addprefix --ignore=,tests/emulated tests/hardware tests/backends/jax $(SLOW_TESTS))
+	$(PYTEST) $(addprefix --ignore=,tests/emulated tests/hardware tests/backends/jax $(SLOW_TESTS)) -k "not ($(SLOW_NAMES))"
 
 # The tests that train models in full, start many processes, or wait for torch.compile.
 slow-test: .venv/.dev
 	$(PYTEST) $(SLOW_TESTS) -k "not gat_matches"
+	$(PYTEST) $(SLOW_HOMES) -k "$(SLOW_NAMES)"
 
 # XLA compiles for each shape, so the suite runs on a sample of its cases. `sparsecore-conformance jax` runs in full.
 jax-check: .venv/.dev

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import linalg as linalg
-from ._checking.backend import checked
 from ._contract import public_names as _public_names
 from ._contract.data import CsrData
 from ._contract.errors import (
@@ -31,6 +30,7 @@ from ._csr.tensor import CsrTensor
 from ._dispatch.registry import available_backends, get_backend, register_backend
 from ._dispatch.threads import set_num_threads
 from ._io.files import load, save
+from ._primitives.checked.backend import checked
 from ._structured.einsum import einsum
 from ._structured.tensor import StructuredTensor
 
@@ -76,7 +76,7 @@ __all__ = [
     "vstack",
 ]
 
-_public_names.adopt(__name__, [globals()[name] for name in __all__], [CsrTensor, StructuredTensor])
+_public_names.adopt(__name__, [globals()[name] for name in __all__], [Assembler, CsrTensor, StructuredTensor])
 _public_names.keep_released_paths(__name__)
 
 if not _TYPE_CHECKING:

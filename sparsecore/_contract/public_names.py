@@ -11,6 +11,7 @@ from typing import Any
 _RELEASED_MODULES = (
     "_checked",
     "_coo",
+    "_csr.assembler",
     "_data",
     "_errors",
     "_memory_space",

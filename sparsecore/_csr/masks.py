@@ -15,8 +15,6 @@ from .._contract.dtypes import default_float
 from .._contract.errors import DTypeError
 from .._dispatch.context import Context
 from .._pattern.pattern import Parts, Pattern
-from .._pattern.remap import coalesced
-from .._primitives.movement import segment_sum
 from .._validate.arrays import from_pandas
 from .reordering import without_duplicates
 
@@ -40,22 +38,12 @@ def as_ones(a: Pattern, values: Array, dtype: DType = None) -> Parts:
     return a, xp.astype(values, default_float(xp) if dtype is None else dtype)
 
 
-def _one_entry_of_each_cell(a: Pattern) -> Array:
-    plan = a.cached(coalesced)
-    entries = a.index.count_up(a.nnz, plan.slots) if plan.sources is None else a.index.wide(plan.sources)
-    return a.context.backend.scatter_reduce(entries, plan.slots, plan.pattern.nnz, "max")
-
-
 def as_numbers(a: Pattern, values: Array, dtype: DType = None) -> Parts:
-    """Return a mask as the matrix of ones and zeros, on the same pattern. Of duplicates, one holds the cell's."""
+    """Return a mask as the matrix of ones, with one entry for each cell."""
     if not is_mask(a, values):
         return a, values
-    context, ones = a.context, as_ones(a, values, dtype)[1]
-    cells, counts = without_duplicates(a, ones)
-    if cells is a:
-        return a, ones
-    ones = context.xp.astype(as_booleans(context, counts), ones.dtype)
-    return a, context.call(segment_sum, ones, a.cached(_one_entry_of_each_cell), a.nnz)
+    cells, counts = without_duplicates(*as_ones(a, values, dtype))
+    return cells, counts if cells is a else a.context.xp.astype(as_booleans(a.context, counts), counts.dtype)
 
 
 def dtype_beside(context: Context, *operands: Any) -> DType:

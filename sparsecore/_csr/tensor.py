@@ -791,7 +791,7 @@ class CsrTensor(Generic[B_co]):
         array([9., 2., 3., 9.])
         """
         if self._is_mask and (as_scalar(v) in (0, 1) or masks.is_boolean(self._pattern.context, v)):
-            return self._moved(selection.with_diagonal, v, k)
+            return self._moved(selection.with_diagonal, v, k)._without_false()
         return assemble(selection.with_diagonal(*self._beside(v), v, k))
 
     def nonzero(self: CsrTensor[SparseOps[A, P]]) -> tuple[A, ...]:
@@ -1015,7 +1015,7 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[-1, 0, -3], [0, 0, 0]]).reduce("max", axis=1)
         array([-1.,  0.])
         """
-        result: A = reductions.reduce(*masks.as_ones(*self._stored), op, axis)
+        result: A = reductions.reduce(*self._parts, op, axis)
         return result
 
     def softmax(self, axis: int = -1) -> CsrTensor[B_co]:
@@ -1163,7 +1163,9 @@ class CsrTensor(Generic[B_co]):
         >>> sc.CsrTensor.from_dense([[0.0, 2.0]]).mul_dense(np.array([[7.0, 8.0]])).values
         array([16.])
         """
-        return assemble(masks.with_dense(partial(elementwise.mul_dense, dense=dense), *self._stored, dense))
+        return assemble(
+            masks.with_dense(partial(elementwise.mul_dense, dense=dense), *self._stored, dense)
+        )._without_false()
 
     def mul(
         self: CsrTensor[SparseOps[A, P]], other: complex | A | CsrTensor[SparseOps[A, P]], *, grow: bool = False
@@ -1184,7 +1186,7 @@ class CsrTensor(Generic[B_co]):
         """
         if isinstance(other, CsrTensor):
             return assemble(multiply.mul_sparse(*self._stored, *other._stored, grow))
-        return assemble(masks.with_dense(partial(elementwise.mul, other=other), *self._stored, other))
+        return assemble(masks.with_dense(partial(elementwise.mul, other=other), *self._stored, other))._without_false()
 
     def mul_(self: CsrTensor[SparseOps[A, P]], dense: complex | A) -> CsrTensor[B_co]:
         """Give this object the values of `self.mul(dense)`, and return it. No array is written.
@@ -1378,7 +1380,8 @@ class CsrTensor(Generic[B_co]):
         return self._combined(partial(addition.add_scaled, "M | N"), self._other_mask("M | N", other))
 
     def __xor__(self, other: CsrTensor[Any]) -> CsrTensor[B_co]:
-        return self._combined(partial(addition.add_scaled, "M ^ N", beta=-1), self._other_mask("M ^ N", other))
+        difference = partial(addition.add_scaled, "M ^ N", beta=-1)
+        return self._combined(difference, self._other_mask("M ^ N", other))._without_false()
 
     __rand__ = __and__
 
@@ -1487,15 +1490,19 @@ class CsrTensor(Generic[B_co]):
     def _combined(self, function: Callable[..., Parts], other: Parts) -> CsrTensor[Any]:
         return assemble(masks.combined(function, self._stored, other))
 
+    def _without_false(self) -> CsrTensor[Any]:
+        """Drop from a mask the cells where it no longer holds, or they would count as edges."""
+        return assemble(comparison.mask_of(self._pattern, self._values)) if self._is_mask else self
+
     def _become(self, op: str, result: CsrTensor[Any]) -> CsrTensor[Any]:
-        """Take the values of a result on the same pattern."""
+        """Take the parts of a result."""
         device_of = self._pattern.context.device_of
         if device_of(result._values) is None and device_of(self._values) is not None:
             raise UnsupportedError(
                 f"{op} would leave traced values in a tensor that may outlive the trace. Assign the result of "
                 f"{op.removesuffix('_')} instead."
             )
-        self._values = result._values
+        self._pattern, self._values = result._pattern, result._values
         return self
 
     def _other_mask(self, op: str, other: object) -> Parts:

@@ -57,6 +57,13 @@ def _array_ufunc(tensor: Any, ufunc: np.ufunc, method: str, *inputs: Any, **opti
         return _unary(tensor, ufunc)
     if ufunc.__name__.startswith("logical_") and all(isinstance(one, type(tensor)) for one in inputs):
         return getattr(np, ufunc.__name__.replace("logical", "bitwise"))(*[one.astype(bool) for one in inputs])
+    if ufunc in (np.equal, np.not_equal) and all(isinstance(one, type(tensor)) for one in inputs):
+        if ufunc is np.equal:
+            raise UnsupportedError(
+                "np.equal(A, B) holds wherever both are absent, so the result would be dense. Use np.not_equal, or "
+                "A == B to ask whether they are the same matrix."
+            )
+        return inputs[0]._compared("!=", inputs[1])
     side = 0 if inputs[0] is tensor else 1
     if (name := _BINARY.get(ufunc.__name__, (None, None))[side]) is None:
         return NotImplemented

@@ -8,7 +8,7 @@ from .._dispatch.context import Context
 
 
 def conjugate(context: Context, values: Array) -> Array:
-    return context.xp.conj(values) if context.is_complex(values) else values
+    return context.xp.conj(values) if context.xp.isdtype(values.dtype, "complex floating") else values
 
 
 def widened(context: Context, array: Array) -> Array:

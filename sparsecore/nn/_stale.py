@@ -45,7 +45,8 @@ def cut_off_graphs(parameter: Tensor) -> None:
         # Only a change of dtype makes a parameter let go of its node, which also remembers its shape.
         data = parameter.data
         parameter.data = data.new_empty(0, dtype=torch.float32 if data.dtype == torch.float64 else torch.float64)
-        parameter.data = data
+        # An earlier `state_dict` goes on holding the old memory, beside the old pattern.
+        parameter.data = data.clone()
 
 
 def refuse_gradient_until_called(parameter: Tensor, module: torch.nn.Module) -> None:

@@ -213,3 +213,41 @@ def test_the_usual_formula_counts_the_triangles_of_a_directed_graph(data):
     A = sc.load(data / "matrices/wiki-Vote.mtx.gz")
     S = ((A > 0) + (A > 0).T).astype(float)
     assert (S @ S).multiply(S).sum() / 6 == 608_389
+
+
+def full(size, backend="numpy"):
+    return sc.CsrTensor.from_dense(np.ones((size, size), bool), backend=backend)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch"])
+def test_a_cell_that_a_mask_has_lost_is_no_edge(backend):
+    every, ops = full(3, backend), sc.get_backend(backend)
+    q, v, lower = (ops.from_host(array, None) for array in (np.zeros((3, 2)), np.array([1.0, 10, 100]), np.tri(3) > 0))
+    for causal in (every & lower, every * lower, every ^ every.triu(1)):
+        assert causal.nnz == 6
+        np.testing.assert_allclose(causal.sampled_matmul(q, q.T).softmax() @ v, [1, 5.5, 37])
+    assert every.with_diagonal(False).softmax().toarray()[0].tolist() == [0, 0.5, 0.5]
+    stored_false = every.with_values(ops.from_host(np.arange(9) % 3 > 0, None))
+    assert stored_false.softmax().toarray()[0].tolist() == [0, 0.5, 0.5]
+
+
+def test_the_duplicates_of_a_mask_are_one_cell_and_no_stored_zero():
+    m = sc.CsrTensor.from_csr([0, 3], [0, 0, 1], [True] * 3, (1, 2))
+    assert m.astype(float).values.tolist() == [1, 1]
+    assert (m @ np.array([np.inf, 1])).tolist() == [np.inf]
+    assert m.matmul(np.array([[1.0], [4]]), reduce="mean").tolist() == [[2.5]]
+    assert m.softmax().values.tolist() == [0.5, 0.5]
+    assert (m.reduce("sum", 1).tolist(), (m * np.array([-2.0, -3])).reduce("max", 1).tolist()) == ([2], [-2])
+    m *= np.array([2.0, 3])
+    assert m.toarray().tolist() == [[2, 3]]
+
+
+def test_numpys_equality_functions_compare_cells_or_raise():
+    a = sc.CsrTensor.from_dense([[1.0, 0], [2, 3]])
+    assert np.not_equal(a, a.triu()).toarray().tolist() == [[False, False], [True, False]]
+    with pytest.raises(sc.UnsupportedError, match="dense"):
+        np.equal(a, a)
+
+
+def test_spmm_takes_the_coordinates_of_a_mask():
+    assert sc.spmm(*full(2).to_coo(), (2, 2), np.ones((2, 1))).tolist() == [[2], [2]]

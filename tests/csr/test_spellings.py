@@ -214,3 +214,8 @@ def test_a_pipe_with_two_archives_is_refused():
 def test_a_refusal_says_what_to_do(A, line, error, message):
     with pytest.raises(error, match=message):
         eval(line)
+
+
+@pytest.mark.parametrize("axis", [None, 0])
+def test_a_constant_has_no_spread_though_its_mean_rounds(axis):
+    assert not sc.CsrTensor.from_dense(np.full((1000, 2), 1e6 + 0.1, np.float32)).std(axis).any()

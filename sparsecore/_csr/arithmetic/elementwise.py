@@ -120,7 +120,8 @@ def astype(a: Pattern, values: Array, dtype: object, op: str = "astype", copy: b
     check_choice(op, "copy", copy, (False, True))
     if not context.means_boolean(dtype):
         dtype = context.resolve_dtype(op, dtype)
-        cast = cast_values(op, context.xp, masks.as_numbers(a, values, dtype)[1], dtype)
+        a, numbers = masks.as_numbers(a, values, dtype)
+        cast = cast_values(op, context.xp, numbers, dtype)
     elif masks.is_mask(a, values):
         cast = values
     else:

@@ -134,7 +134,7 @@ def spmm(
     mat = inputs.context.operand(op, "mat", mat, inputs.device)
     if mat.ndim != 2:
         raise ShapeError(f"{op}: mat must be 2-D; got shape {tuple(mat.shape)}.")
-    if is_array(vals) and inputs.array("vals", vals).dtype != mat.dtype:
+    if is_array(vals) and inputs.array("vals", vals).dtype not in (mat.dtype, inputs.context.boolean):
         raise DTypeError(f"{op}: vals and mat must have one dtype; got {vals.dtype} and {mat.dtype}.")
     # A list of values has no dtype of its own.
     inputs.dtype = mat.dtype if inputs.context.supports(mat) else None

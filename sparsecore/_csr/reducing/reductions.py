@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ..._contract.aliases import Array
 from ..._contract.errors import UnsupportedError
 from ..._dispatch.binding import Call
@@ -36,8 +38,8 @@ def aggregate(a: Pattern, values: Array, rhs: Array, how: str) -> Array:
         return products.matmul("matmul", a, values, rhs, False)
     context = a.context
     if masks.is_mask(a, values):
-        # Each duplicate counts on its own.
-        values = masks.as_ones(a, values, masks.dtype_beside(context, rhs))[1]
+        a.check_still_fit(values)
+        a, values = masks.as_numbers(a, values, masks.dtype_beside(context, rhs))
     values, matrix = products.dense_operands("matmul", a, values, rhs, False)
     if how == "mean":
         # The sum may overflow half precision where the mean does not.
@@ -79,12 +81,16 @@ def reduce(a: Pattern, values: Array, how: str, axis: int) -> Array:
 def softmax(a: Pattern, values: Array, axis: int) -> Parts:
     """The values are as they are stored, and need not have been checked."""
     lines = -1 - axis if type(axis) is int and axis in (-1, -2) else _lines("softmax", axis, values)
+    if values.dtype == a.context.boolean:
+        # A stored False takes no part, as an absent cell takes none.
+        a, ones = masks.as_numbers(a, values)
+        values = a.context.xp.where(ones == 0, ones - a.context.xp.inf, ones)
     return a, a.bound(_bind_softmax, (values,), lines)(values, a, lines)
 
 
 def _bind_softmax(a: Pattern, has_form: bool, values: Array, lines: int) -> Call:
     a.check_still_fit(values)
     a.context.require_real("softmax", values)
-    if has_form and not masks.is_mask(a, values):
+    if has_form:
         return a.context.bind(softmax_primitive, (values, a, lines))
-    return lambda values, a, lines: a.context.call(softmax_primitive, masks.as_ones(a, values)[1], a, lines)
+    return partial(a.context.call, softmax_primitive)

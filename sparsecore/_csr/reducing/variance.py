@@ -41,11 +41,15 @@ def spread_of(
     )
     wide, cells = widened(context, values), float(axes.cells)
 
-    real = xp.real(values[..., :0]).dtype if context.is_complex(values) else values.dtype
+    real, wide_real = xp.abs(values[..., :0]).dtype, xp.abs(wide[..., :0]).dtype
+    absent_cells = _absent_cells(a, values, axes, wide_real)
     means = groups.by_group("sum", a, wide, axes) / cells
+    # The distances to a rounded mean add up to what it lacks.
+    lack = groups.by_group("sum", a, wide - groups.by_entry(a, means, axes), axes) - means * absent_cells
+    means = means + lack / cells
     stored = groups.by_group("sum", a, groups.squares(a, wide - groups.by_entry(a, means, axes)), axes)
     # The count goes inside the square, which for a huge mean would be infinity times no cells.
-    absent = groups.squares(a, means * _absent_cells(a, values, axes, stored.dtype) ** 0.5)
+    absent = groups.squares(a, means * absent_cells**0.5)
     variances = (stored + absent) / (cells - lost)
     result = variances if op == "var" else groups.power(a, variances, 0.5)
     return axes.shaped(a, groups.as_result(a, xp.astype(result, real, copy=False), axes))

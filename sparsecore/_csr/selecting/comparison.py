@@ -28,7 +28,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_ON_UNION = {"<": "less", ">": "greater"}
+_ON_UNION = {"<": "less", ">": "greater", "!=": "not_equal"}
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
@@ -68,7 +68,7 @@ def with_matrix(left: Pattern, left_values: Array, right: Pattern, right_values:
         raise UnsupportedError(
             f"A {symbol} B holds wherever both are absent, so the result would be dense. Use A {_OPPOSITES[symbol]} B."
         )
-    return _mask_of(*on_union(_ON_UNION[symbol], left, left_values, right, right_values))
+    return mask_of(*on_union(_ON_UNION[symbol], left, left_values, right, right_values))
 
 
 def with_dense(a: Pattern, values: Array, symbol: str, other: Any) -> Array:
@@ -102,10 +102,10 @@ def with_number(a: Pattern, values: Array, symbol: str, number: complex) -> Part
             f"Use A {_OPPOSITES[symbol]} {number}, or compare A.values."
         )
     a, values = coalesce(a, values)
-    return _mask_of(a, _marks(a, compare, xp.astype(values, empty.dtype, copy=False), number))
+    return mask_of(a, _marks(a, compare, xp.astype(values, empty.dtype, copy=False), number))
 
 
-def _mask_of(a: Pattern, holds: Array) -> Parts:
+def mask_of(a: Pattern, holds: Array) -> Parts:
     """Return the mask that stores the entries where a condition holds; in a batch, for any matrix."""
     context, xp = a.context, a.context.xp
     if holds.ndim > 1:

@@ -86,7 +86,7 @@ def test_third_derivatives():
 
 def test_to_dense_gives_a_shadowed_entry_no_gradient_even_from_infinity():
     values = torch.ones(2, requires_grad=True)
-    T.from_csr([0, 2], [0, 0], values, (1, 1)).to_dense().backward(torch.full((1, 1), torch.inf))
+    T.from_csr([0, 2], [0, 0], values, (1, 1)).to_dense(duplicates="last").backward(torch.full((1, 1), torch.inf))
     assert values.grad.tolist() == [0, torch.inf]
 
 

@@ -183,3 +183,11 @@ def test_what_is_stored_names_no_private_class():
     torch.export.save(torch.export.export(layer(0), (X,)), file := io.BytesIO())
     for stored in (pickle.dumps(layer(0)), file.getvalue()):
         assert b"sparsecore.nn._" not in stored
+
+
+def test_an_earlier_state_dict_keeps_its_values_when_another_pattern_is_loaded():
+    a, b, restored = layer(0), layer(1), layer(2)
+    before, state = a.weight().toarray().detach(), a.state_dict()
+    a.load_state_dict(b.state_dict())
+    restored.load_state_dict(state)
+    assert_close(restored.weight().toarray(), before)

@@ -197,7 +197,7 @@ def test_a_product_with_more_columns_than_three_levels_of_bitmap():
 def test_bounds_checking_covers_vector_accesses_when_it_is_on():
     script = """
         import numpy as np
-        from sparsecore_backends._kernels.cpu import spmm, spmv
+        from sparsecore_backends._kernels.cpu.products import spmm, spmv
         from sparsecore_backends._kernels.cpu.runtime import launch
         team, index, row = launch.Team(), np.zeros(9, np.int32), np.int32([0, 9])
         for kernel, *operands in [

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._contract.aliases import Array, Device, Shape
-from .._contract.data import CsrData
-from .._contract.errors import BackendError
-from .._contract.protocol import AnyBackend, CsrAddition
-from .._dispatch.context import context_of
-from .._validate.arrays import type_name
+from ..._contract.aliases import Array, Device, Shape
+from ..._contract.data import CsrData
+from ..._contract.errors import BackendError
+from ..._contract.protocol import AnyBackend, CsrAddition
+from ..._dispatch.context import context_of
+from ..._validate.arrays import type_name
 from .judge import Judge, Pair, widened
 
 

@@ -9,13 +9,13 @@ from typing import Any, Literal, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from .._contract.aliases import Array, Device, Namespace
-from .._contract.pickling import by_public_name
-from .._contract.primitive import PRIMITIVES, Primitive, Rounding, methods
-from .._contract.protocol import AnyBackend, CsrAddition
-from .._contract.shapes import dims
-from .._dispatch.capabilities import KERNELS, declined
-from .._dispatch.context import context_of
+from ..._contract.aliases import Array, Device, Namespace
+from ..._contract.pickling import by_public_name
+from ..._contract.primitive import PRIMITIVES, Primitive, Rounding, methods
+from ..._contract.protocol import AnyBackend, CsrAddition
+from ..._contract.shapes import dims
+from ..._dispatch.capabilities import KERNELS, declined
+from ..._dispatch.context import context_of
 from .judge import Pair, widened
 from .patterns import own_handle
 from .subsets import CheckedSubsets

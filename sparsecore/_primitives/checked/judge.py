@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._contract.aliases import Array
-from .._contract.dtypes import DTYPES
-from .._contract.errors import BackendError
-from .._contract.primitive import Primitive, Rounding
-from .._dispatch.context import Context, context_of
-from .._pattern.pattern import around
-from .._validate.agreement import first_difference, rounding_bound
+from ..._contract.aliases import Array
+from ..._contract.dtypes import DTYPES
+from ..._contract.errors import BackendError
+from ..._contract.primitive import Primitive, Rounding
+from ..._dispatch.context import Context, context_of
+from ..._pattern.pattern import around
+from ..._validate.agreement import first_difference, rounding_bound
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._contract.aliases import Array, Shape
+from ..._contract.aliases import Array, Shape
 from .judge import Pair
 from .patterns import CheckedPatterns, own_handle
 
