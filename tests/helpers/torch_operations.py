@@ -49,7 +49,7 @@ ON_A_PATTERN = {
         lambda D, X: D.sum(0) * D.sum(1) + D.diagonal() * D.sum() * X[0],
     ),
     "triangles": (
-        lambda A, X: A.tril().matmul(X) + A.triu(2).coalesce().to_dense("F"),
+        lambda A, X: A.tril().matmul(X) + A.triu(2).coalesce().to_dense("F", "last"),
         lambda D, X: D.tril() @ X + D.triu(2),
     ),
     "slices": (lambda A, X: A[1:, [3, 3, 0, 1]].matmul(X) * A[0, 2], lambda D, X: D[1:, [3, 3, 0, 1]] @ X * D[0, 2]),

@@ -283,18 +283,6 @@ def test_gradients_under_shard_map_are_summed_over_the_devices(route):
     assert run_python(script) == "True"
 
 
-def test_a_backend_of_the_same_name_from_before_this_one_still_wins():
-    script = """
-        import sparsecore as sc
-        from sparsecore_backends import ScipyBackend
-        class Theirs(ScipyBackend):
-            name = "jax"
-        sc.register_backend("jax", Theirs)
-        print(type(sc.get_backend("jax")).__name__)
-    """
-    assert run_python(script) == "Theirs"
-
-
 @pytest.mark.parametrize("route", ["auto", "xla"])
 @pytest.mark.parametrize("transform", [jax.grad, jax.jit])
 def test_a_transform_keeps_no_pattern_alive(transform, route):

@@ -142,7 +142,7 @@ def dawdle(event, args):
 sys.addaudithook(dawdle), signal.alarm(120)
 sys.unraisablehook = print
 for module, call in {
-    "sparsecore_backends._base.handle": lambda: sc.eye(2),
+    "sparsecore_backends._base.identity": lambda: sc.eye(2),
     "numba.core.typing": product,
     "scipy.sparse.linalg._dsolve.linsolve": lambda: sc.linalg.solve(sc.eye(2), np.ones(2)),
     "opt_einsum.helpers": lambda: sc.einsum("i,i,i", *np.ones((3, 2))),
