@@ -30,9 +30,9 @@ class Routes(Protocol):
     def bind(self, method: str, /, *args: Any) -> Callable[..., Any] | None:
         """Return a function to call in place of the named method, or None to have the method itself called.
 
-        It gets valid arguments, and so needs no checks: this first handle, and operands of these dtypes, shapes and
-        devices, with the same integers and flags. NumPy's arrays also have these strides. It must keep none of
-        `args`, as the pattern keeps it.
+        It gets valid arguments, and so needs no checks: this first handle, and arrays of these dtypes, shapes and
+        devices, with the same integers and flags. NumPy's values and dense operands also have these strides. It must
+        keep none of `args`, as it is cached beside them.
 
         `method` is that of a primitive, which may be an optional one that the backend has no method for. Or it is
         `csr_indices` or `csr_transpose_with_permutation`, whose arrays then need not be copies.

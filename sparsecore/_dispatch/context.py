@@ -35,8 +35,8 @@ def _no_form(*operands: Any) -> None:
 
 
 def _sizes(argument: Any) -> Hashable:
-    """Return what the checks read of a pattern or an index array. Of a coefficient they read nothing."""
-    return getattr(argument, "shape", None), getattr(argument, "nnz", None)
+    """Return what the checks and the choices read of a pattern or an index array. Of a coefficient they read nothing."""
+    return getattr(argument, "shape", None), getattr(argument, "dtype", None), getattr(argument, "nnz", None)
 
 
 class Context(BackendArrays):

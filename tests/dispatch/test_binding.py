@@ -10,6 +10,7 @@ import torch
 from support import assert_same, random_tensor, summed
 
 import sparsecore as sc
+from sparsecore.extensions import PRIMITIVES
 from sparsecore_backends import ScipyBackend, TorchBackend
 
 DENSE = [[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]]
@@ -156,3 +157,45 @@ def test_bound_calls_are_few_and_keep_neither_the_pattern_nor_an_operand(backend
         assert pattern() is None
     finally:
         gc.enable()
+
+
+def test_a_call_that_could_not_be_recorded_does_not_stop_later_ones_from_it(bound):
+    with torch.inference_mode():
+        unrecorded = torch.ones(3, requires_grad=True)
+    bound[0] @ unrecorded
+    x = torch.ones(3, requires_grad=True)
+    (bound[0] @ x).sum().backward()
+    assert x.grad.tolist() == [1, 3, 2]
+
+
+def test_the_default_dtype_is_read_on_each_call(bound):
+    mask, integers = bound[0] > 0, torch.ones(3, 3, dtype=torch.int64)
+    assert mask.sampled_matmul(integers[:2], integers).dtype == torch.float32
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert mask.sampled_matmul(integers[:2], integers).dtype == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("method", ["csr_softmax", "csr_transpose_with_permutation", "csr_indices", "csr_matmul"])
+def test_an_override_is_called_though_its_class_has_a_bind_too(method):
+    calls = []
+    members = {
+        "bind": lambda self, name, *args: TorchBackend.bind(self, name, *args),
+        method: lambda self, handle, *args: calls.append(1) or getattr(TorchBackend, method)(self, handle, *args),
+    }
+    a = sc.eye(2, backend=type("Overriding", (TorchBackend,), members)())
+    a.softmax(), a.T, a.indices, a @ torch.ones(2, 2)
+    assert calls
+
+
+def test_an_index_of_another_dtype_is_another_form():
+    class Typed(ScipyBackend):
+        def bind(self, method, /, *args):
+            dtype = args[1].dtype if method == "take_entries" else None
+            return None if dtype is None else lambda values, index: values[index.view(dtype)]
+
+    context, values = sc.eye(2, backend=Typed())._pattern.context, np.array([1.0, 2, 3])
+    for dtype in (np.int32, np.int64):
+        assert context.call(PRIMITIVES["take_entries"], values, np.array([2, 1], dtype), 3).tolist() == [3, 2]

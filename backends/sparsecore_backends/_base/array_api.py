@@ -76,8 +76,7 @@ class ArrayApiOps(BackendBase[A, CsrPattern]):
 
     def bind(self, method: str, /, *args: Any) -> Callable[..., Any] | None:
         """Return a method without its checks, and with its choices made. See `sparsecore.extensions.Routes`."""
-        if method in ("csr_indices", "csr_transpose_with_permutation"):
-            return self._lent_indices if method == "csr_indices" else self._lent_transpose
+        # A method that a subclass has put in the place of ours has no such attribute.
         if (unchecked := getattr(getattr(self, method, None), "unchecked", None)) is None:
             return None
         if method in ("csr_matmul", "csr_sampled_matmul"):
@@ -178,6 +177,9 @@ class ArrayApiOps(BackendBase[A, CsrPattern]):
     def csr_transpose_with_permutation(self, handle: CsrPattern, /) -> tuple[CsrPattern, A]:
         flipped, permutation = self._lent_transpose(handle)
         return flipped, handle.kernels.share(handle.kernels.view(permutation))
+
+    csr_indices.unchecked = _lent_indices  # type: ignore[attr-defined]
+    csr_transpose_with_permutation.unchecked = _lent_transpose  # type: ignore[attr-defined]
 
     @validated
     def csr_add_prepare(self, left: CsrPattern, right: CsrPattern, /) -> CsrAddition[A, CsrPattern]:

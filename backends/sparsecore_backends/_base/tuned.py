@@ -23,7 +23,7 @@ class TunedOps(ArrayApiOps[A]):
     """Where the device has no kernel of its own, each method returns `NotImplemented`, to get the generic one."""
 
     def bind(self, method: str, /, *args: Any) -> Callable[..., Any] | None:
-        if method in _BY_NAME or not hasattr(self, method):
+        if not hasattr(self, method) or (method in _BY_NAME and hasattr(getattr(self, method), "unchecked")):
             return self._optional(method, *args)
         return super().bind(method, *args)
 

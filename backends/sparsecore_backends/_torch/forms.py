@@ -42,9 +42,13 @@ def form_of(*operands: Any) -> Hashable | None:
         or _C._is_any_autocast_enabled()
     ):
         return None
-    form: tuple[Any, ...] = (torch.is_grad_enabled(),)
+    form: tuple[Any, ...] = ()
     for tensor in operands:
         if (layout := layout_of(tensor)) is None or not (tensor.is_cpu or tensor.is_cuda):
             return None
-        form += tensor.dtype, tensor.shape, layout, tensor.get_device(), tensor.requires_grad
+        is_recorded = tensor.requires_grad and torch.is_grad_enabled()
+        # What is derived from such a tensor, even a view, may not be recorded.
+        if is_recorded and (tensor.is_inference() or torch.is_inference_mode_enabled()):
+            return None
+        form += tensor.dtype, tensor.shape, layout, tensor.get_device(), is_recorded
     return form

@@ -97,11 +97,12 @@ def _bind_sampled_matmul(a: Pattern, has_form: bool, lhs: Array, rhs: Array, dty
         left, right = _sampled_operands(a, lhs, rhs)
         if left is lhs and right is rhs and lhs.dtype == rhs.dtype and context.supports(lhs):
             return context.bind(primitives.sampled_matmul, (lhs, rhs, a))
-    return partial(_cast_and_sample, default_float(context.xp) if dtype == context.boolean else dtype)
+    return partial(_cast_and_sample, dtype)
 
 
-def _cast_and_sample(default: DType, lhs: Array, rhs: Array, a: Pattern) -> Array:
+def _cast_and_sample(dtype: DType, lhs: Array, rhs: Array, a: Pattern) -> Array:
     context, autocast = a.context, a.context.capabilities.autodiff.autocast
+    default = default_float(context.xp) if dtype == context.boolean else dtype
     lhs, rhs = context.promote("sampled_matmul", *_sampled_operands(a, lhs, rhs), default=default)
     return context.call(primitives.sampled_matmul, autocast(lhs), autocast(rhs), a)
 
