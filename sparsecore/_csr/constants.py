@@ -28,4 +28,4 @@ def constant(op: str, given: T) -> T:
 
 
 def constant_integer(op: str, name: str, given: Any) -> int:
-    return as_integer(op, name, constant(op, given))
+    return given if type(given) is int else as_integer(op, name, constant(op, given))

@@ -17,6 +17,9 @@ from .._validate.sizes import require_memory
 from .._validate.values import unordered_error
 from .capabilities import Capabilities
 
+# NumPy's module has a `__getattr__`, which slows every look-up in it.
+_NDARRAY = np.ndarray
+
 
 def _is_writable(xp: Namespace) -> bool:
     try:
@@ -55,7 +58,7 @@ class BackendArrays:
     def _usual_form_of(self, *operands: Any) -> Hashable | None:
         form: tuple[Any, ...] = ()
         for array in operands:
-            if type(array) is np.ndarray:
+            if type(array) is _NDARRAY:
                 form += array.dtype, array.shape, array.strides, array.flags.aligned
             elif isinstance(array, (self.array_type, np.ndarray)):
                 # Some libraries' devices cannot be hashed.

@@ -34,9 +34,12 @@ def _no_form(*operands: Any) -> None:
     return None
 
 
-def _sizes(argument: Any) -> Hashable:
-    """Return what the checks and the choices read of a pattern or an index array. Of a coefficient they read nothing."""
-    return getattr(argument, "shape", None), getattr(argument, "dtype", None), getattr(argument, "nnz", None)
+def _form_of_option(argument: Any) -> Hashable:
+    """Describe an argument that is no operand: a flag, a size, an index array, a pattern or a coefficient."""
+    if isinstance(argument, int):
+        return argument
+    kind = argument.dtype if hasattr(argument, "dtype") else getattr(argument, "nnz", None)
+    return getattr(argument, "shape", None), kind
 
 
 class Context(BackendArrays):
@@ -98,9 +101,11 @@ class Context(BackendArrays):
                 return partial(self.capabilities.autodiff.differentiate, self, primitive)
             require_operands(self, primitive, args)
             return self.bind(primitive, args, False)
-        rest = [arg if type(arg) in (bool, int) else _sizes(arg) for arg in args[count:]]
-        calls = getattr(args[count], "calls", self.calls) if rest else self.calls
-        key = primitive, is_recorded, form, *rest
+        # The first pattern keeps the call, and so need not be described.
+        calls, rest = getattr(args[count], "calls", None) if args[count:] else None, args[count + 1 :]
+        if calls is None:
+            calls, rest = self.calls, args[count:]
+        key = primitive, is_recorded, form, *map(_form_of_option, rest)
         if (call := calls.get(key)) is None:
             require_operands(self, primitive, args)
             call = remember(calls, key, self.bind(primitive, args, is_recorded))

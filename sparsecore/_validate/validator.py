@@ -199,6 +199,9 @@ class Validator:
         self._one_dtype(op, weights, direction)
         self._real(op, weights)
 
+    def csr_cells(self, handle: Any, values: Array, rows: Array, columns: Array) -> None:
+        self._values("csr_cells", handle, values)
+
     def csr_line_sum(self, handle: Any, values: Array, axis: int) -> None:
         check_choice("csr_line_sum", "axis", axis, (0, 1))
         self._values("csr_line_sum", handle, values)

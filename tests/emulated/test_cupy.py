@@ -45,7 +45,7 @@ class Operands:
             return [self.on_host(part) for part in result]
         if isinstance(result, sc.CsrTensor | sc.StructuredTensor):
             result = result.to_dense()
-        return result if isinstance(result, bool) else np.round(self.ops.to_host(result), 6).tolist()
+        return result if isinstance(result, bool) else np.round(1.0 * self.ops.to_host(result), 6).tolist()
 
 
 def reloaded(o):

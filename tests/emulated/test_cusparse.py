@@ -11,7 +11,7 @@ from emulated.tensors import EmulatedTorch
 from gpu_workout import compare
 
 import sparsecore as sc
-from sparsecore_backends._kernels.pattern import Pattern
+from sparsecore_backends._kernels.pattern import CsrPattern
 
 # From cusparse.h.
 COO_ALG2, CSR_ALG3 = 2, 12
@@ -54,7 +54,7 @@ def test_a_version_gets_no_more_entries_than_it_can_count(monkeypatch, toolkit, 
     monkeypatch.setattr(HOST, "toolkit", toolkit)
     kernels, index = matrix([[1]]).handle.kernels, np.zeros((), np.int64 if nnz >= 2**31 else np.int32)
     # Preparing an SpMV reads no entry, so these need no memory.
-    pattern = Pattern(np.broadcast_to(index, 2**20 + 1), np.broadcast_to(index, nnz), (2**20, 2**20), kernels.settle)
+    pattern = CsrPattern(np.broadcast_to(index, 2**20 + 1), np.broadcast_to(index, nnz), (2**20, 2**20), kernels)
     layout = kernels.layout(pattern, np.ones((2**20, 1)), is_sampled=False)
     assert (kernels.cusparse_product(pattern, layout, (16, 16, 16)) is not None) == is_taken
 

@@ -96,8 +96,8 @@ class TunedOps(ArrayApiOps[A]):
         found = left.kernels.intersect(left, right)
         return NotImplemented if found is None else (left.adopt(found[0]), *map(left.kernels.lend, found[1:]))
 
+    @validated
     def csr_cells(self, handle: CsrPattern, values: A, rows: A, columns: A, /) -> Any:
-        self.csr_validate_values(handle, values)
         kernels = handle.kernels
         found = kernels.cells(handle, kernels.view(values), kernels.enter(rows), kernels.enter(columns))
         return NotImplemented if found is None else kernels.leave(found, values)

@@ -21,8 +21,8 @@ from ..._validate.values import as_scalar
 
 # A user's plan has copies of the entries. This finds the plan that kernels read, whose arrays nobody else has.
 _kernels_plans: weakref.WeakKeyDictionary[CsrAddition[Any, Any], CsrAddition[Any, Any]] = weakref.WeakKeyDictionary()
-# The sums of one plan share a pattern, and so whatever is derived from it.
-_outputs: weakref.WeakKeyDictionary[CsrAddition[Any, Any], Pattern] = weakref.WeakKeyDictionary()
+# The sums of one plan share a pattern, and so whatever is derived from it or bound for it.
+_outputs: weakref.WeakKeyDictionary[CsrAddition[Any, Any], tuple[Union, Pattern]] = weakref.WeakKeyDictionary()
 
 
 def _check(op: str, left: Pattern, right: Pattern) -> None:
@@ -71,9 +71,9 @@ def _output(left: Pattern, right: Pattern, plan: CsrAddition[Any, Any] | None, o
             )
     if (own := _kernels_plans.get(plan)) is None:
         own = _kernels_plans[plan] = _made_again(op, left, right, plan)
-    if (output := _outputs.get(plan)) is None or output.context is not left.context:
-        output = _outputs[plan] = left.sibling(own.output)
-    return Union(left, own), output
+    if (found := _outputs.get(plan)) is None or found[0].context is not left.context:
+        found = _outputs[plan] = Union(left, own), left.sibling(own.output)
+    return found
 
 
 def _made_again(op: str, left: Pattern, right: Pattern, given: CsrAddition[Any, Any]) -> CsrAddition[Any, Any]:

@@ -48,7 +48,7 @@ def _bind_matmul(a: Pattern, has_form: bool, values: Array, given: Array, op: st
     if rhs.ndim > 1:
         return context.bind(primitives.matmul, (values, rhs, a, transpose))
     product = context.bind(primitives.matmul, (values, rhs[:, None], a, transpose))
-    return lambda values, x, a, transpose: product(values, x[:, None], a, transpose)[..., 0]
+    return lambda values, x, a, transpose: product(values, x[..., None], a, transpose)[..., 0]
 
 
 def _cast_and_multiply(op: str, values: Array, rhs: Array, a: Pattern, transpose: bool) -> Array:

@@ -10,7 +10,7 @@ from .cuda import getDevice, machine
 # array_api_compat gives the first row other names.
 _UFUNCS = """
     arccos arccosh arcsin arcsinh arctan arctan2 arctanh invert left_shift power right_shift
-    abs add conj divide equal exp expm1 floor greater isfinite isinf isnan log log1p log2 maximum minimum
+    abs add conj divide equal exp expm1 floor greater isfinite isinf isnan less log log1p log2 maximum minimum
     multiply negative not_equal remainder sign sqrt subtract tanh
 """
 PUBLIC = {name: ufunc(getattr(np, name)) for name in _UFUNCS.split()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -75,7 +75,8 @@ class PatternKernels:
 
     def leave(self, result: Array, like: A) -> A:
         operand: Any = like
-        return cast("A", self.exit(operand.dtype)(result))
+        narrowed: A = self.exit(operand.dtype)(result)
+        return narrowed
 
     def lend(self, indices: Array) -> Array:
         """Return an index array as the backend's, without copying, for someone who will not write it."""

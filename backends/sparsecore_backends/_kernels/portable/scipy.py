@@ -98,7 +98,7 @@ class ScipyKernels(HostKernels):
 
         def multiply(values: Array, rhs: Array) -> Array:
             out = np.zeros(shape, dtype)
-            loop(*fixed, values, rhs if rhs.flags.aligned else rhs.copy(), out)
+            loop(*fixed, values, rhs, out)
             return out
 
         return multiply
