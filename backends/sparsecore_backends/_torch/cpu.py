@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from numpy import ndarray
 
 from sparsecore.toolkit import STANDARD_DTYPES, Array
 
@@ -66,7 +67,7 @@ class TensorKernels(CpuKernels):
             return None
         shape, dtype = tuple(array.shape), _NUMPY_DTYPES[array.dtype]
         strides = None if layout is True else [stride * dtype.itemsize for stride in array.stride()]
-        return lambda tensor: np.ndarray(shape, dtype, _MEMORY, tensor.data_ptr() - _FIRST_ADDRESS, strides)
+        return lambda tensor: ndarray(shape, dtype, _MEMORY, tensor.data_ptr() - _FIRST_ADDRESS, strides)
 
     def prepare(self, array: Buffer) -> Buffer:
         return super().prepare(_as_tensor(array).float().numpy() if array.itemsize == 2 else array)

@@ -19,11 +19,18 @@ _frame_watcher = _C._dynamo.eval_frame.get_eval_frame_callback
 
 def layout_of(tensor: Any) -> Hashable | None:
     """Return the strides, or True if they are C's. None unless the numbers lie in memory as they are, and all there."""
-    if type(tensor) not in _PLAIN or not _C._has_storage(tensor) or tensor.is_conj() or tensor.is_neg():
+    if type(tensor) not in _PLAIN:
         return None
-    address, size, is_packed = tensor.data_ptr(), tensor.itemsize, tensor.is_contiguous()
+    try:
+        address = tensor.data_ptr()
+    except RuntimeError:
+        # It is sparse, or a transform's.
+        return None
+    size, is_packed = tensor.itemsize, tensor.is_contiguous()
+    if tensor.is_neg() or (size > 4 and tensor.is_conj()):
+        return None
     # Sharding tools shrink a parameter's storage between uses.
-    needed = (tensor.storage_offset() + (tensor.numel() if is_packed else reach(tensor))) * size
+    needed = tensor.storage_offset() * size + (tensor.nbytes if is_packed else reach(tensor) * size)
     if not address or address % size or tensor.untyped_storage().nbytes() < needed:
         return None
     return is_packed or tensor.stride()  # type: ignore[no-any-return]
@@ -44,11 +51,11 @@ def form_of(*operands: Any) -> Hashable | None:
         return None
     form: tuple[Any, ...] = ()
     for tensor in operands:
-        if (layout := layout_of(tensor)) is None or not (tensor.is_cpu or tensor.is_cuda):
+        if (layout := layout_of(tensor)) is None or not ((is_cpu := tensor.is_cpu) or tensor.is_cuda):
             return None
         is_recorded = tensor.requires_grad and torch.is_grad_enabled()
         # What is derived from such a tensor, even a view, may not be recorded.
         if is_recorded and (tensor.is_inference() or torch.is_inference_mode_enabled()):
             return None
-        form += tensor.dtype, tensor.shape, layout, tensor.get_device(), is_recorded
+        form += tensor.dtype, tensor.shape, layout, "cpu" if is_cpu else tensor.get_device(), is_recorded
     return form
