@@ -63,6 +63,7 @@ class HostKernels(Kernels):
 
     def bind_matmul(self, pattern: CsrPattern, values: Array, rhs: Array, transpose: bool) -> Any:
         if transpose and rhs.shape[1] == 1:
+            # That kernel needs the pattern itself.
             return None
         enter, view, leave = self.viewer(values), self.viewer(rhs) or self.view, self.exit(rhs.dtype)
         viewed = (enter or self.view)(values)
@@ -70,6 +71,7 @@ class HostKernels(Kernels):
         product = self._product(pattern, prepared.dtype, rhs.shape[1], transpose)
         if enter is None or prepared is not viewed:
             enter = self._enter_values
+        # Plain NumPy arrays have no border to cross.
         if enter is view is leave is np.asarray and type(rhs) is np.ndarray:
             return lambda pattern, values, rhs, transpose: product(values, rhs)
         return lambda pattern, values, rhs, transpose: leave(product(enter(values), view(rhs)))
@@ -78,15 +80,12 @@ class HostKernels(Kernels):
         return self.for_products(self.view(values))
 
     def bind_sampled_matmul(self, pattern: CsrPattern, lhs: Array, rhs: Array) -> Any:
-        view_left, view_right, leave = (
-            self.viewer(lhs) or self.view,
-            self.viewer(rhs) or self.view,
-            self.exit(lhs.dtype),
-        )
+        view_left, view_right = self.viewer(lhs) or self.view, self.viewer(rhs) or self.view
         if lhs.shape[1] == 0 or pattern.plan(self.compacted) is not None:
             return None
         if (sample := self.sampler(pattern, self.readable(view_left(lhs)[:0]).dtype, lhs.shape[1])) is None:
             return None
+        leave = self.exit(lhs.dtype)
         return lambda pattern, lhs, rhs: leave(sample(view_left(lhs), view_right(rhs).T))
 
     def _sampled_matmul(self, pattern: CsrPattern, rhs_t: Array, lhs: Array) -> Array:

@@ -58,6 +58,15 @@ def _scatter(kernels: CpuBase, histograms: Histograms, keys: Buffer, payload: Bu
     return indptr, sorted_payload, order
 
 
+def _sort_alone(kernels: CpuBase, rows: Buffer, columns: Buffer, shape: Shape, dtype: np.dtype[Any]) -> Sorted:
+    # In one width, so that the kernel is compiled once.
+    rows, columns = (kernels.prepare(array.astype(np.int64, copy=False)) for array in (rows, columns))
+    by_columns, indptr = np.zeros(shape[1] + 1, dtype), np.zeros(shape[0] + 1, dtype)
+    indices, order, slots = (np.empty(len(rows), dtype) for _ in range(3))
+    kernels.team.run(sorting.sort_alone, 0, rows, columns, by_columns, indptr, indices, order, slots)
+    return indptr, indices[: indptr[-1]], order, None if indptr[-1] == len(rows) else slots
+
+
 def sort_and_merge(kernels: CpuBase, rows: Buffer, columns: Buffer, shape: Shape) -> Sorted | None:
     """Sort by row and column, stably, and then merge neighbours that share a cell.
 
@@ -66,14 +75,7 @@ def sort_and_merge(kernels: CpuBase, rows: Buffer, columns: Buffer, shape: Shape
     count = len(rows)
     dtype = index_dtype(np, shape, count)
     if count < _ALONE and sum(shape) < 16 * count:
-        by_columns, indptr = np.zeros(shape[1] + 1, dtype), np.zeros(shape[0] + 1, dtype)
-        indices, order, slots = np.empty(count, dtype), np.empty(count, dtype), np.empty(count, dtype)
-        coordinates = (
-            kernels.prepare(rows.astype(np.int64, copy=False)),
-            kernels.prepare(columns.astype(np.int64, copy=False)),
-        )
-        kernels.team.run(sorting.sort_alone, 0, *coordinates, by_columns, indptr, indices, order, slots)
-        return (indptr, indices, order, None) if indptr[-1] == count else (indptr, indices[: indptr[-1]], order, slots)
+        return _sort_alone(kernels, rows, columns, shape, dtype)
     if count < FEW_ENTRIES or shape[0] > 16 * count:
         return None
     rows, columns = (kernels.prepare(array.astype(dtype, copy=False)) for array in (rows, columns))
