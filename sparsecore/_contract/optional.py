@@ -97,6 +97,13 @@ class Sort(Protocol[A, H]):
         coordinate falls in, or None for that if there are no duplicates.
         """
 
+    def csr_from_coo(self, rows: A, columns: A, values: A, shape: tuple[int, int], /) -> Any:
+        """Return the handle and the values of `from_coo`, with no plan, or `NotImplemented`.
+
+        The arrays are 1-D, of one length, and have a form. Nothing else has been checked: decline coordinates that
+        are not integers within the shape, and values that need a gradient.
+        """
+
     def csr_plain_add(
         self, left: H, left_values: A, right: H, right_values: A, alpha: complex, beta: complex, /
     ) -> Any:

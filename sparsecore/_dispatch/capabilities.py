@@ -28,6 +28,7 @@ _BYPASSES = {
     **dict.fromkeys(["csr_take_rows", "csr_take_columns", "csr_filter"], ("csr_indices", "csr_from_indices")),
     **dict.fromkeys(["csr_cells", "csr_line_sum", "csr_scale_lines"], ("csr_indices",)),
     "csr_intersect": ("csr_indices", "csr_from_indices", "csr_add_prepare"),
+    "csr_from_coo": ("csr_sort_coordinates", "csr_from_indices"),
     "csr_plain_add": ("csr_add", "csr_add_prepare"),
     "csr_conjugate_gradient": ("csr_indices", "csr_matmul"),
 }
@@ -78,7 +79,7 @@ class Capabilities:
 
     def __init__(self, backend: AnyBackend) -> None:
         self._backend = backend
-        self._depths: dict[str, float] = {}
+        self._may_go_round: dict[tuple[str, tuple[str, ...]], bool] = {}
         self._found = {name: hook for name in _HOOKS if callable(hook := getattr(backend, name, None))}
         for name, hook in list(self._found.items()):
             _require_fit(backend, name, hook)
@@ -106,9 +107,10 @@ class Capabilities:
 
     def kernel(self, name: str) -> Callable[..., Any]:
         """Return a method, or a function that returns `NotImplemented` if the backend lacks it."""
-        if name in _HOOKS or not name.startswith("csr_"):
-            return self._found.get(name, declined)
-        method: Callable[..., Any] = getattr(self._backend, name, declined)
+        is_hook = name in _HOOKS or not name.startswith("csr_")
+        method: Callable[..., Any] = (
+            self._found.get(name, declined) if is_hook else getattr(self._backend, name, declined)
+        )
         return method
 
     def bound(self, name: str, *args: Any) -> Callable[..., Any]:
@@ -118,11 +120,11 @@ class Capabilities:
 
     def may_go_round(self, hook: str, *methods: str) -> bool:
         """An inherited or forwarded hook knows nothing of the methods, or the handles, put in front of it."""
-        return self._depth(hook) < math.inf and self._depth(hook) <= min(map(self._depth, methods))
+        if (known := self._may_go_round.get((hook, methods))) is None:
+            known = self._depth(hook) < math.inf and self._depth(hook) <= min(map(self._depth, methods))
+        return self._may_go_round.setdefault((hook, methods), known)
 
     def _depth(self, name: str) -> float:
         """Return how far up the backend's ancestry an attribute is defined. One that is only forwarded is nowhere."""
-        if name not in self._depths:
-            owners = [getattr(self._backend, "__dict__", {}), *map(vars, type(self._backend).__mro__)]
-            self._depths[name] = next((depth for depth, owner in enumerate(owners) if name in owner), math.inf)
-        return self._depths[name]
+        owners = [getattr(self._backend, "__dict__", {}), *map(vars, type(self._backend).__mro__)]
+        return next((depth for depth, owner in enumerate(owners) if name in owner), math.inf)

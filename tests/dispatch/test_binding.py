@@ -199,3 +199,27 @@ def test_an_index_of_another_dtype_is_another_form():
     context, values = sc.eye(2, backend=Typed())._pattern.context, np.array([1.0, 2, 3])
     for dtype in (np.int32, np.int64):
         assert context.call(PRIMITIVES["take_entries"], values, np.array([2, 1], dtype), 3).tolist() == [3, 2]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.complex64])
+@pytest.mark.parametrize("has_duplicates", [True, False])
+def test_a_small_matrix_is_one_kernel_call_with_the_bits_of_the_recorded_route(monkeypatch, dtype, has_duplicates):
+    generator = torch.Generator().manual_seed(0)
+    keys = torch.randperm(400, generator=generator)[:60] % (12 if has_duplicates else 400)
+    values = torch.randn(60, dtype=dtype, generator=generator)
+    values[0] = -0.0
+    arguments = keys // 20, (keys % 20).int()
+    expected = sc.CsrTensor.from_coo(*arguments, values.clone().requires_grad_(), (20, 20))
+    monkeypatch.setattr("sparsecore._csr.converting.formats.remapped", None)
+    found = sc.CsrTensor.from_coo(*arguments, values, (20, 20))
+    assert found.values.numpy().tobytes() == expected.values.detach().numpy().tobytes()
+    assert (found.indptr.tolist(), found.indices.tolist()) == (expected.indptr.tolist(), expected.indices.tolist())
+
+
+@pytest.mark.parametrize("bad", [-1, 20, 2**40])
+def test_a_small_matrix_with_a_cell_outside_is_refused_by_name(bad):
+    good, wrong = torch.arange(20), torch.tensor([*range(19), bad])
+    with pytest.raises(sc.FormatError, match=rf"cols\[19\] is {bad}, outside 20 columns"):
+        sc.CsrTensor.from_coo(good, wrong, None, (20, 20))
+    with pytest.raises(sc.FormatError, match=rf"rows\[19\] is {bad}, outside 20 rows"):
+        sc.CsrTensor.from_coo(wrong, good, None, (20, 20))

@@ -572,6 +572,24 @@ def packs_the_position_into_the_key(self, right, rows, columns, shape):
     return sorted_by(self, keys, rows, columns, shape)
 
 
+@wrong("csr_from_coo", 35)
+def takes_negative_coordinates_from_the_end(self, right, rows, columns, values, shape):
+    if not len(rows) or rows.max() >= shape[0] or columns.max() >= shape[1]:
+        return NotImplemented
+    handle, order, slots = self.csr_sort_coordinates(rows % shape[0], columns % shape[1], shape)
+    return handle, self.scatter_reduce(
+        values[order], np.arange(len(rows)) if slots is None else slots, self.csr_nnz(handle), "sum"
+    )
+
+
+@wrong("csr_from_coo", 35)
+def keeps_one_of_each_duplicate(self, right, rows, columns, values, shape):
+    if not len(rows) or min(rows.min(), columns.min()) < 0 or rows.max() >= shape[0] or columns.max() >= shape[1]:
+        return NotImplemented
+    handle, order, slots = self.csr_sort_coordinates(rows, columns, shape)
+    return handle, values[order if slots is None else order[np.unique(slots, return_index=True)[1]]]
+
+
 @wrong("csr_sort_coordinates", 36)
 def reverses_duplicates(self, right, rows, columns, shape):
     handle, _, slots = right(rows, columns, shape)

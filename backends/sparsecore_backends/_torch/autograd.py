@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -89,8 +90,8 @@ class Differentiated(torch.autograd.Function):
         *saved, output = ctx.saved_tensors
         operands = [Unsaved(shape) if kept is None else kept for kept, shape in zip(saved, ctx.shapes, strict=True)]
         args = (*operands, *call.rest)
-        wanted = ctx.needs_input_grad[1:]
-        return None, *one_by_one(lambda one: adjoints(call.context, call.primitive, wanted, one, args, output), grad)
+        rule = partial(adjoints, call.context, call.primitive, ctx.needs_input_grad[1:], args=args, output=output)
+        return None, *one_by_one(rule, grad)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:

@@ -103,6 +103,12 @@ class TorchBackend(CpuOps[Tensor]):
         index = index.long().reshape(len(index), *[1] * (values.ndim - 1)).expand_as(values)
         return out.scatter_reduce_(0, index, values, "amax", include_self=False)
 
+    def csr_from_coo(self, rows: Tensor, columns: Tensor, values: Tensor, shape: Shape, /) -> Any:
+        is_plain = values.is_cpu and not values.requires_grad
+        if not is_plain or (built := _CPU_KERNELS.from_coo(rows, columns, values, shape)) is None:
+            return NotImplemented
+        return built.pattern.owned_by(self, _CPU_KERNELS, values.device), built.values
+
     def memory_space(self, array: Tensor, /) -> MemorySpace:
         return placement.memory_space(array)
 

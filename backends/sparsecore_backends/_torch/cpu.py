@@ -10,11 +10,13 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from sparsecore.toolkit import STANDARD_DTYPES, Array
+from sparsecore.toolkit import STANDARD_DTYPES, Array, Shape
 
 from .._kernels.cpu.kernels import CpuKernels
 from .._kernels.cpu.runtime.launch import Team
 from .._kernels.cpu.runtime.parts import Buffer
+from .._kernels.cpu.selecting import coordinates
+from .._kernels.pattern import Matrix
 from .forms import layout_of
 from .native import require_storage
 
@@ -50,6 +52,7 @@ _FIRST_ADDRESS = 64
 _MEMORY = memoryview((ctypes.c_char * (sys.maxsize - _FIRST_ADDRESS)).from_address(_FIRST_ADDRESS))
 _NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in (*STANDARD_DTYPES, "float16", "int32", "int64")}
 _NUMPY_DTYPES[torch.bfloat16] = np.dtype(np.int16)
+_INDEX_DTYPES = torch.int32, torch.int64
 
 
 class TensorKernels(CpuKernels):
@@ -69,8 +72,19 @@ class TensorKernels(CpuKernels):
         strides = None if layout is True else [stride * dtype.itemsize for stride in array.stride()]
         return lambda tensor: ndarray(shape, dtype, _MEMORY, tensor.data_ptr() - _FIRST_ADDRESS, strides)
 
+    def from_coo(self, rows: Array, columns: Array, values: Array, shape: Shape) -> Matrix | None:
+        """Build a small matrix from tensors whose coordinates have not been checked."""
+        are_plain = rows.dtype in _INDEX_DTYPES and columns.dtype in _INDEX_DTYPES and values.itemsize > 2
+        if not (are_plain and coordinates.is_small(len(rows), shape)):
+            return None
+        views = self.glance(rows), self.glance(columns), self.prepare(self.glance(values))
+        if (found := coordinates.sort_alone(self, *views, shape)) is None:
+            return None
+        (indptr, indices, *_), sums = found
+        return Matrix(self.canonical_pattern(indptr, indices, shape), torch.from_numpy(sums))
+
     def prepare(self, array: Buffer) -> Buffer:
-        return super().prepare(_as_tensor(array).float().numpy() if array.itemsize == 2 else array)
+        return self._packed(_as_tensor(array).float().numpy() if array.itemsize == 2 else array)
 
     def exit(self, dtype: torch.dtype) -> Callable[[Buffer], torch.Tensor]:
         return torch.from_numpy if dtype.itemsize > 2 else lambda result: _as_tensor(result).to(dtype)

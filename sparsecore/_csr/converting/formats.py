@@ -180,9 +180,26 @@ def coordinate_plan(inputs: Inputs, rows: Any, cols: Any, shape: Any, base: int,
     )
 
 
+def _in_one_call(inputs: Inputs, rows: Any, cols: Any, values: Any, shape: Any) -> Parts | None:
+    """Ask the backend to check, sort and sum at once. For a small matrix, the calls are most of the cost."""
+    context = inputs.context
+    if not context.capabilities.offers("csr_from_coo") or context.form_of(rows, cols) is None:
+        return None
+    if rows.ndim != 1 or rows.shape != cols.shape or not rows.device == cols.device == inputs.device:
+        return None
+    values = inputs.values(values, rows.shape[0])
+    if values.ndim != 1 or context.form_of(values) is None:
+        return None
+    found = context.capabilities.kernel("csr_from_coo")(rows, cols, values, _checked_shape(inputs, shape))
+    return None if found is NotImplemented else (around(context, found[0], inputs.device), found[1])
+
+
 def from_coo(
     inputs: Inputs, rows: Any, cols: Any, values: Any, shape: Any, base: int = 0, sum_duplicates: bool = True
 ) -> Parts:
+    check_index_base(inputs.op, base)
+    if sum_duplicates is True and base == 0 and (parts := _in_one_call(inputs, rows, cols, values, shape)):
+        return parts
     plan = coordinate_plan(inputs, rows, cols, shape, base, sum_duplicates)
     return remapped(plan, inputs.values(values, plan.given))
 

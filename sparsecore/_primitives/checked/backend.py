@@ -9,7 +9,7 @@ from typing import Any, Literal, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._contract.aliases import Array, Device, Namespace
+from ..._contract.aliases import Array, Device, Namespace, Shape
 from ..._contract.pickling import by_public_name
 from ..._contract.primitive import PRIMITIVES, Primitive, Rounding, methods
 from ..._contract.protocol import AnyBackend, CsrAddition
@@ -112,6 +112,24 @@ class CheckedBackend(CheckedSubsets):
             return NotImplemented
         primitive = cast("Primitive", _primitive_of(method))
         return self._kernel(f"csr_batched for {method}", primitive, partial(call, method), *args)
+
+    def _csr_from_coo(self, call: Callable[..., Any], rows: Array, columns: Array, values: Array, shape: Shape) -> Any:
+        label, judge = "csr_from_coo", self._judge
+        before = judge.host(values)
+        if (found := call(rows, columns, values, shape)) is NotImplemented:
+            return found
+        reference, slots = self._merged(judge.host(rows), judge.host(columns), shape)
+        output = judge.paired(label, found[0], reference)
+        judge.unchanged(label, values, before)
+        self._require_dtype(label, found[1], values.dtype)
+
+        def oracle(host: NDArray[Any]) -> Any:
+            return self._reference.scatter_reduce(host, slots, self._reference.csr_nnz(reference), "sum")
+
+        rounding = Rounding(lambda *_: int(np.bincount(slots).max(initial=0)))
+        dtype = self._context.names[values.dtype]
+        judge.within_rounding(label, judge.host(found[1]), dtype, oracle, [widened(before)], rounding)
+        return output, found[1]
 
     def _csr_plain_add(self, call: Callable[..., Any], *args: Any) -> Any:
         label, (left, left_values, right, right_values, alpha, beta) = "csr_plain_add", args

@@ -146,19 +146,28 @@ def _take_place(indptr: Buffer, key: Any) -> Any:
     return unsigned(place)
 
 
-@kernel(outputs=5)
+@kernel(outputs=6)
 def sort_alone(
     part: int,
     parts: int,
     rows: Buffer,
     columns: Buffer,
+    values: Buffer,
     by_columns: Buffer,
     indptr: Buffer,
     indices: Buffer,
     order: Buffer,
     slots: Buffer,
+    sums: Buffer,
 ) -> None:
-    """Sort by column and then by row, and merge. `by_columns` and `indptr` start as zeros."""
+    """Sort by column and then by row, and merge, along with any values. The outputs start as zeros.
+
+    A coordinate outside the shape sets `indptr[0]` to -1.
+    """
+    for entry in range(len(rows)):
+        if not (0 <= rows[entry] < len(indptr) - 1 and 0 <= columns[entry] < len(by_columns) - 1):
+            indptr[0] = -1
+            return
     _first_places(columns, by_columns)
     _first_places(rows, indptr)
     for entry in range(len(columns)):
@@ -167,6 +176,11 @@ def sort_alone(
         place = _take_place(indptr, rows[unsigned(entry)])
         order[place], indices[place] = entry, columns[unsigned(entry)]
     _merge(indptr, indices, slots)
+    # Values that only move are not added to zero, which would lose the sign of -0.0.
+    only_move = indptr[-1] == len(rows)
+    for place in range(len(values)):
+        slot, value = unsigned(slots[place]), values[unsigned(order[place])]
+        sums[slot] = value if only_move else sums[slot] + value
 
 
 @kernel(outputs=3)

@@ -1,4 +1,4 @@
-"""`csr_sort_coordinates`. The reference has no such method, so NumPy's `lexsort` gives the expected result."""
+"""`csr_sort_coordinates`, for which NumPy's `lexsort` gives the expected result, and `csr_from_coo`."""
 
 from __future__ import annotations
 
@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import sparsecore as sc
 from sparsecore.toolkit import Array, index_dtype
 
 from ..._engine.calling import Namespace, Shape
 from ..._engine.combinators import InTurn, Rewritten
-from ..._engine.helpers import clone, pattern_parts, scribble
+from ..._engine.helpers import clone, pattern_parts, scribble, served
 from ..._engine.inputs import OTHER_LAYOUTS, Dense, Handle, Input
 from ..._engine.probing import Probe
 from ..._engine.target import Ops
-from ..builders import arrays_of, with_inputs
+from ..builders import arrays_of, probe, with_inputs
 from ..cases import Draw, from_cells, large_cases, medium_cases, named_cases, small_cases, wide_cases
 from ..catalogue import ONCE, Cases, check
 
@@ -144,3 +145,28 @@ def aliasing(dtype: str, backend: Ops) -> Cases:
             base = _sort_probe(pattern, np.arange(pattern.nnz), width)
             yield f"{name}, {width}", replace(base, unshared=True)
             yield f"{name}, {width}, inputs written afterwards", replace(base, call=sort_and_write_the_inputs)
+
+
+def build(ops: Any, oracle: bool, rows: Array, columns: Array, x: Array, shape: Shape) -> tuple[Any, Array]:
+    if oracle:
+        handle, values = sc.CsrTensor.from_coo(rows, columns, x, shape, backend=ops).into_parts()
+    else:
+        handle, values = served(ops.csr_from_coo, rows, columns, x, shape)
+    return pattern_parts(ops, handle), values
+
+
+def declines(ops: Any, oracle: bool, rows: Array, columns: Array, x: Array, shape: Shape) -> bool:
+    return oracle or ops.csr_from_coo(rows, columns, x, shape) is NotImplemented
+
+
+@check("csr_from_coo", 35, 1, aspect="patterns", needs="csr_from_coo")
+def whole_matrices(dtype: str, backend: Ops) -> Cases:
+    for name, pattern in (small_cases() | medium_cases()).items():
+        draw = Draw(name, dtype)
+        inputs: dict[str, Input] = {**_shuffled(name, pattern).inputs, "x": draw.dense(pattern.nnz)}
+        yield name, replace(probe(build, draw, inputs, terms=pattern.nnz), unshared=True)
+    draw = Draw("outside", dtype)
+    for cell in ((-1, 0), (0, -1), (2, 0), (0, 3), (2**31 - 1, 0)):
+        rows, columns = (Dense(np.array([0, index, 1])) for index in cell)
+        inputs = {"rows": rows, "columns": columns, "x": draw.dense(3), "shape": (2, 3)}
+        yield f"{cell} in a 2x3 matrix", probe(declines, draw, inputs)

@@ -58,13 +58,28 @@ def _scatter(kernels: CpuBase, histograms: Histograms, keys: Buffer, payload: Bu
     return indptr, sorted_payload, order
 
 
-def _sort_alone(kernels: CpuBase, rows: Buffer, columns: Buffer, shape: Shape, dtype: np.dtype[Any]) -> Sorted:
+def is_small(count: int, shape: Shape) -> bool:
+    return count < _ALONE and shape[0] + shape[1] < 16 * count
+
+
+def sort_alone(
+    kernels: CpuBase, rows: Buffer, columns: Buffer, values: Buffer, shape: Shape
+) -> tuple[Sorted, Buffer] | None:
+    """Sort and merge a small matrix, and its values unless those are empty. None if it has a cell outside its shape."""
+    count = len(rows)
     # In one width, so that the kernel is compiled once.
-    rows, columns = (kernels.prepare(array.astype(np.int64, copy=False)) for array in (rows, columns))
-    by_columns, indptr = np.zeros(shape[1] + 1, dtype), np.zeros(shape[0] + 1, dtype)
-    indices, order, slots = (np.empty(len(rows), dtype) for _ in range(3))
-    kernels.team.run(sorting.sort_alone, 0, rows, columns, by_columns, indptr, indices, order, slots)
-    return indptr, indices[: indptr[-1]], order, None if indptr[-1] == len(rows) else slots
+    rows, columns = (
+        kernels.prepare(rows.astype(np.int64, copy=False)),
+        kernels.prepare(columns.astype(np.int64, copy=False)),
+    )
+    by_columns, indptr = np.zeros(shape[1] + 1, np.int32), np.zeros(shape[0] + 1, np.int32)
+    indices, order, slots = np.zeros(count, np.int32), np.zeros(count, np.int32), np.zeros(count, np.int32)
+    sums = np.zeros(len(values), values.dtype)
+    kernels.team.run(sorting.sort_alone, 0, rows, columns, values, by_columns, indptr, indices, order, slots, sums)
+    if indptr[0] < 0:
+        return None
+    nnz = int(indptr[-1])
+    return (indptr, indices[:nnz], order, None if nnz == count else slots), sums[:nnz]
 
 
 def sort_and_merge(kernels: CpuBase, rows: Buffer, columns: Buffer, shape: Shape) -> Sorted | None:
@@ -74,8 +89,8 @@ def sort_and_merge(kernels: CpuBase, rows: Buffer, columns: Buffer, shape: Shape
     """
     count = len(rows)
     dtype = index_dtype(np, shape, count)
-    if count < _ALONE and sum(shape) < 16 * count:
-        return _sort_alone(kernels, rows, columns, shape, dtype)
+    if is_small(count, shape) and (found := sort_alone(kernels, rows, columns, np.empty(0, np.float32), shape)):
+        return found[0]
     if count < FEW_ENTRIES or shape[0] > 16 * count:
         return None
     rows, columns = (kernels.prepare(array.astype(dtype, copy=False)) for array in (rows, columns))
