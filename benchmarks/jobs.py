@@ -55,7 +55,7 @@ A + B, A * B, 2 * A, A * x[:, None], A @ x, A @ np.ones((size, 8)), A @ np.ones(
 A.sum(0), A.sum(1), A[keep], A[:, keep], A.diagonal()
 """
 _SINGLE_CELL = """
-import sys, time, numpy as np, scipy.sparse as sp
+import sys, time, numpy as np, scipy.sparse as sp, scipy.sparse.linalg
 from examples import single_cell
 indptr, indices, counts, shape, types = single_cell.generate_counts()
 for _ in range(2):
@@ -63,7 +63,8 @@ for _ in range(2):
     if sys.argv[1] == "sparsecore":
         good, embedding = single_cell.analyse(single_cell.sc.CsrTensor.from_csr(indptr, indices, counts, shape))
     else:
-        good, embedding = single_cell.analyse(sp.csr_array((counts, indices, indptr), shape), as_csr=sp.csr_array)
+        X = sp.csr_array((counts, indices, indptr), shape)
+        good, embedding = single_cell.analyse(X, as_csr=sp.csr_array, pca=single_cell.pca_by_scipy)
     print(time.perf_counter() - started)
 print(np.linalg.norm(embedding))
 """

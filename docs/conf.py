@@ -16,7 +16,9 @@ import api_pages
 SECTIONS = {
     "Start": ["docs/tutorial", "docs/tensors", "docs/examples"],
     "Guides": ["docs/from-scipy", "docs/torch", "docs/pyg", "docs/jax", "docs/gpu", "docs/writing-a-backend"],
-    "Topics": [f"docs/{name}" for name in ("solving", "attention", "structured", "distributed", "files", "backends")],
+    "Topics": [
+        f"docs/{name}" for name in ("solving", "spectra", "attention", "structured", "distributed", "files", "backends")
+    ],
     "Reference": ["docs/api", "conformance/SPEC", "docs/support", "docs/performance", "CHANGELOG"],
     "Inside": ["docs/architecture", "docs/development"],
 }

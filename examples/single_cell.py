@@ -1,12 +1,11 @@
 """The first steps of a single-cell analysis, on generated counts: `python examples/single_cell.py`.
 
-`analyse` is written as it would be for SciPy, and runs on a `scipy.sparse.csr_array` as it does on a `CsrTensor`.
+`analyse` is written as it would be for SciPy. Given SciPy's PCA, it runs on a `csr_array` as it does on a `CsrTensor`.
 """
 
 import time
 
 import numpy as np
-from scipy.sparse.linalg import svds
 
 import sparsecore as sc
 
@@ -40,7 +39,21 @@ def most_variable(mean, variance, count):
     return scores >= np.sort(scores)[-count]
 
 
-def analyse(X, variable_genes=2000, components=50, as_csr=lambda X: X):
+def pca(X, components):
+    U, s, _ = sc.linalg.truncated_svd(X, components, center=True)
+    return U * s
+
+
+def pca_by_scipy(X, components):
+    from scipy.sparse.linalg import LinearOperator, svds
+
+    mean, transposed = X.mean(axis=0), X.T
+    forward, backward = (lambda V: X @ V - mean @ V), (lambda U: transposed @ (U - U.mean(axis=0)))
+    U, s, _ = svds(LinearOperator(X.shape, forward, backward, forward, X.dtype, backward), components, rng=0)
+    return (U * s)[:, ::-1]
+
+
+def analyse(X, variable_genes=2000, components=50, as_csr=lambda X: X, pca=pca):
     """Return which cells passed, and their leading components. SciPy needs `as_csr`: its `*` gives a COO array."""
     good_cells = X.count_nonzero(axis=1) >= 100
     X = X[good_cells]
@@ -53,8 +66,7 @@ def analyse(X, variable_genes=2000, components=50, as_csr=lambda X: X):
     variance = X.power(2).mean(axis=0) - mean**2
     X = X[:, most_variable(mean, variance, variable_genes)]
 
-    U, s, _ = svds(X, components, rng=0)
-    return good_cells, U * s
+    return good_cells, pca(X, components)
 
 
 def agreement_with_types(embedding, types):

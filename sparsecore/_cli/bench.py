@@ -14,13 +14,12 @@ import numpy as np
 from .._contract.protocol import AnyBackend
 from .._csr.tensor import CsrTensor
 from .._dispatch.context import context_of
-from .._dispatch.registry import available_backends, get_backend
+from .._dispatch.registry import available_backends, compiled, get_backend
 from .._io.files import load
 from .._validate.sizes import host_memory, require_memory
 from .graphs import power_law_graph
 from .table import format_table
 from .timing import best_time, format_seconds
-from .warm import compiled
 
 _BUDGET = 0.2
 _MOST_STEPS = 200_000_000

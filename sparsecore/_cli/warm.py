@@ -9,23 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from .._contract.protocol import AnyBackend
 from .._csr.building.diagonals import eye
 from .._csr.building.kronecker import kron
 from .._csr.tensor import CsrTensor
-from .._dispatch.registry import get_backend
-from ..linalg import CG, solve
+from .._dispatch.registry import compiled, get_backend
+from ..linalg import CG, factorize, solve, truncated_svd
 
 _SIZE = 5000
 _WIDTHS = (2, 4, 7, 8, 16, 32, 64, 256)
 # A result of this many rows is large enough, at width 64, to be written past the cache by a kernel of its own.
 _TALL = 40_000
-
-
-def compiled(backend: AnyBackend) -> AnyBackend:
-    """Return the backend, or for `numpy` its twin that runs every call on the compiled kernels."""
-    default: Any = get_backend("numpy") if backend.name == "numpy" else None
-    return type(default)(tier="compiled") if backend == default else backend
 
 
 def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
@@ -73,6 +66,10 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
         a = eye(_SIZE, backend=backend, dtype=dtype)
         return solve(a, dense(), CG())
 
+    def spectra() -> object:
+        a = CsrTensor.from_dense(rng.random((_SIZE, 200)) < 0.1, backend=backend, dtype=dtype)
+        return truncated_svd(a, 12, center=True), factorize(eye(2, dtype=dtype)).selected_inverse()
+
     def dense_cells() -> object:
         a = matrix(200)
         return a.mul_dense(a.to_dense())
@@ -90,6 +87,7 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
     yield "sums and scaling along an axis, and rmatvec", reductions
     yield "to_dense and mul_dense", dense_cells
     yield "conjugate gradients", conjugate_gradients
+    yield "truncated_svd and selected_inverse", spectra
     if dtype.startswith("float"):
         yield "softmax", softmax
         yield "max and argmax", lambda: [(matrix().max(1), matrix().argmax(1)), matrix().min(1)]

@@ -44,7 +44,7 @@ class OptionError(SparseError, ValueError):
 
 
 class SolveError(SparseError, LinAlgError):
-    """A linear system that could not be solved accurately.
+    """A linear system or an eigenproblem that could not be solved accurately.
 
     Attributes
     ----------

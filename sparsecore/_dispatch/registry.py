@@ -85,6 +85,12 @@ def get_backend(name: str, /) -> AnyBackend:
     return _loaded[name]
 
 
+def compiled(backend: AnyBackend) -> AnyBackend:
+    """Return the backend, or for `numpy` its twin that runs every call on the compiled kernels."""
+    default: Any = get_backend("numpy") if backend.name == "numpy" else None
+    return type(default)(tier="compiled") if backend == default else backend
+
+
 def try_backend(name: str) -> AnyBackend | None:
     try:
         return get_backend(name)

@@ -11,6 +11,10 @@ def conjugate(context: Context, values: Array) -> Array:
     return context.xp.conj(values) if context.xp.isdtype(values.dtype, "complex floating") else values
 
 
+def real_part(context: Context, array: Array) -> Array:
+    return context.xp.real(array) if context.is_complex(array) else array
+
+
 def widened(context: Context, array: Array) -> Array:
     """Return half precision as float32, in which it accumulates."""
     return context.xp.astype(array, context.xp.float32) if context.names[array.dtype] in HALF_DTYPES else array

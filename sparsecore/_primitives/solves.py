@@ -34,6 +34,10 @@ class Factors(Protocol):
     def solve(self, a: Pattern, values: Array, rhs: Array, request: Request, x0: Array | None, /) -> Array:
         """All operands may have leading axes."""
 
+    def logdet(self, a: Pattern, values: Array, /) -> Array: ...
+
+    def selected_inverse(self, a: Pattern, values: Array, /) -> Array: ...
+
 
 class System(Pattern):
     """A pattern with the factors of one call. Nothing that the pattern holds refers to it."""

@@ -69,16 +69,16 @@ def _is_last_in_its_cell(a: Pattern) -> Array:
     return a.index.is_last_of_its_cell(_merged_entries(a), a.nnz, a.context.backend.scatter_reduce)
 
 
-def _without_shadowed(context: Context, values: Array, a: Pattern) -> Array:
+def without_shadowed(context: Context, values: Array, a: Pattern) -> Array:
     return context.xp.where(a.cached(_is_last_in_its_cell), values, context.xp.zeros_like(values))
 
 
 def to_dense(context: Context, values: Array, a: Pattern) -> Array:
-    return scatter_add(context, _without_shadowed(context, values, a), a)
+    return scatter_add(context, without_shadowed(context, values, a), a)
 
 
 def to_dense_backward(context: Context, grad: Array, a: Pattern) -> Array:
-    return _without_shadowed(context, gather(context, grad, a), a)
+    return without_shadowed(context, gather(context, grad, a), a)
 
 
 # Sparse times sparse

@@ -30,9 +30,11 @@ _GENERAL = (
     Pivoting({**_TUNED, "diag_pivot_thresh": 0}),
     Pivoting(_TUNED, is_scaled=False),
 )
-_SYMMETRIC = Pivoting(
+SYMMETRIC = Pivoting(
     {**_TUNED, "permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
 )
+# For a symmetric matrix that may not be definite: the diagonal, except where that is tiny.
+INDEFINITE = (Pivoting({**SYMMETRIC.options, "diag_pivot_thresh": 1e-3}), *_GENERAL)
 # In its own order and without pivoting, a triangular matrix is its own factor.
 _IN_ORDER = Pivoting({"permc_spec": "NATURAL", "diag_pivot_thresh": 0, "panel_size": 1, "relax": 1})
 
@@ -74,21 +76,23 @@ class LU:
 
     def factorize(self, A: CsrTensor[Any], /) -> Inverse:
         """See `Solver`."""
-        matrix = _on_host("LU", A)
-        _require_full_structural_rank(matrix)
+        matrix = on_host("LU", A)
+        require_full_structural_rank(matrix)
         advice = IF_SINGULAR
         if self.symmetric:
             advice = f"Try LU(), which pivots for stability. If that fails too: {advice}"
         try:
-            factors = stable_factors("LU", matrix, [_SYMMETRIC] if self.symmetric else _GENERAL)
+            factors = stable_factors("LU", matrix, [SYMMETRIC] if self.symmetric else _GENERAL)
         except ZeroPivotError:
             if self.symmetric:
                 raise SolveError(f"LU: a pivot is exactly zero, so the matrix may be singular. {advice}") from None
             raise _singular(matrix, "a pivot is exactly zero") from None
+        shared = factors if self.symmetric else None
         if not self.check:
-            return _ViaHost(A, _Unchecked(factors))
+            return _ViaHost(A, _Unchecked(factors), shared)
         require_regular("LU", factors.equations, factors.condition, advice)
-        return _ViaHost(A, Refined("LU", factors.equations, factors.substitute, factors.condition, self.rtol, advice))
+        refined = Refined("LU", factors.equations, factors.substitute, factors.condition, self.rtol, advice)
+        return _ViaHost(A, refined, shared)
 
 
 @dataclass(frozen=True)
@@ -120,7 +124,7 @@ class Triangular:
 
     def factorize(self, A: CsrTensor[Any], /) -> Inverse:
         """See `Solver`."""
-        matrix = _on_host("Triangular", A)
+        matrix = on_host("Triangular", A)
         rows, columns = matrix.nonzero()
         if (outside := rows < columns if self.lower else rows > columns).any():
             at, (kind, part) = outside.argmax(), ("lower", "tril") if self.lower else ("upper", "triu")
@@ -136,17 +140,17 @@ class Triangular:
             )
         advice = "The matrix is nearly singular. Look for tiny numbers on its diagonal."
         try:
-            equations, substitute, condition = stable_factors("Triangular", matrix, [_IN_ORDER])
+            equations, substitute, condition, _ = stable_factors("Triangular", matrix, [_IN_ORDER])
         except ZeroPivotError:
             raise SolveError(f"Triangular: a pivot underflows. {advice}") from None
         return _ViaHost(A, Refined("Triangular", equations, substitute, condition, self.rtol, advice))
 
 
-def _on_host(name: str, A: CsrTensor[Any]) -> Any:
+def on_host(name: str, A: CsrTensor[Any]) -> Any:
     if not A._pattern.context.is_host(A.device):
         raise DeviceError(
-            f"{name} works in host memory, but A is on {A.device}. CG and BiCGStab work there; "
-            'or move A, with A.to_backend("numpy") or A.to_device("cpu").'
+            f"{name} works in host memory, but A is on {A.device}. "
+            'Move A, with A.to_backend("numpy") or A.to_device("cpu"). For a solve, CG and BiCGStab work there.'
         )
     require_size(name, A.nnz)
     return A.to_scipy()
@@ -157,7 +161,7 @@ def _singular(matrix: Any, reason: str) -> SolveError:
     return SolveError(f"LU: the matrix is singular, as {reason}. {IF_SINGULAR}{wider}")
 
 
-def _require_full_structural_rank(matrix: Any) -> None:
+def require_full_structural_rank(matrix: Any) -> None:
     """Refuse at once what is singular by its pattern. SuperLU may take minutes over that, or crash."""
     if matrix.diagonal().all():
         return
@@ -183,12 +187,12 @@ class _Unchecked(Inverse):
 class _ViaHost(Inverse):
     """Takes a backend's arrays to a solver of NumPy's, and back."""
 
-    def __init__(self, A: CsrTensor[Any], inverse: Inverse) -> None:
+    def __init__(self, A: CsrTensor[Any], inverse: Inverse, symmetric_factors: HostFactors | None = None) -> None:
         self._context: Context = A._pattern.context
-        self._inverse = inverse
+        self._inverse, self.symmetric_factors = inverse, symmetric_factors
 
     def solve(self, b: Array, request: Request, x0: Array | None = None) -> Array:
         backend = self._context.backend
         # A copy, as a view on the host would keep torch from ever resizing b.
-        on_host = b if type(b) is np.ndarray else backend.to_host(self._context.copy(b))
-        return backend.from_host(self._inverse.solve(on_host, request), b.device)
+        host = b if type(b) is np.ndarray else backend.to_host(self._context.copy(b))
+        return backend.from_host(self._inverse.solve(host, request), b.device)

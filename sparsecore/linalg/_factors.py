@@ -1,11 +1,12 @@
-"""`Factors`: the kernel of a solve. It runs a solver over a batch, and keeps its work for the derivatives."""
+"""`Factors`: the kernel of a solve and of `logdet`. It runs over a batch, and keeps its work for the derivatives."""
 
 from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,18 +18,25 @@ from .._csr.tensor import assemble
 from .._dispatch.batching import side_by_side
 from .._dispatch.context import Context
 from .._pattern.pattern import Pattern
+from .._pattern.plans import coordinates
 from .._primitives.casts import widened
 from .._primitives.solves import Request
 from ._attempt import require_in_range
+from ._definite import Definite
 from ._foreign import judged
 from ._operator import Operator, largest
 from ._solver import Inverse, Solver
+from ._symmetry import require_finite
+
+T = TypeVar("T")
 
 
-class _Work(NamedTuple):
+@dataclass
+class _Work:
     values: Array
     """A copy, with one row for each matrix."""
-    inverses: list[Inverse]
+    inverses: list[Inverse] | None = None
+    definite: list[Definite] | None = None
 
 
 def _require_finite(context: Context, array: Array, problem: str) -> None:
@@ -90,27 +98,62 @@ class Factors:
                 require_in_range(context, largest(context, x), 1, rhs.dtype, rhs)
             return xp.astype(x, rhs.dtype, copy=False)
 
-    def _inverses(self, a: Pattern, values: Array) -> list[Inverse]:
-        xp, batch = a.context.xp, tuple(values.shape[:-1])
-        values = xp.reshape(values, (math.prod(batch), a.nnz))
+    def logdet(self, a: Pattern, values: Array, /) -> Array:
+        found = [one.logdet() for one in self._definite("logdet", a, values)] if a.shape[0] else 0.0
+        return _shaped_like(a, found, values, 1)
+
+    def selected_inverse(self, a: Pattern, values: Array, /) -> Array:
+        definite = self._definite("selected_inverse", a, values) if a.shape[0] else []
+        cells = [np.asarray(a.context.backend.to_host(array)) for array in coordinates(a)]
+        return _shaped_like(a, [one.inverse_at(*cells) for one in definite], values, a.nnz)
+
+    def _work(self, op: str, a: Pattern, values: Array) -> _Work:
+        xp = a.context.xp
+        values = xp.reshape(values, (math.prod(values.shape[:-1]), a.nnz))
         work = self._work_by_dtype.get(values.dtype)
         if work is not None and work.values.shape == values.shape and xp.all(work.values == values):
-            return work.inverses
+            return work
         # Freed before the next are made.
         del work
         self._work_by_dtype.pop(values.dtype, None)
-        _require_finite(a.context, values, "A holds NaN or infinity. Look at how its values were computed.")
-        values, inverses = a.context.copy(values), []
-        for at in range(values.shape[0]):
-            with _locating_failures(at, batch):
-                inverses.append(self._inverse(a, values[at, ...]))
-        self._work_by_dtype[values.dtype] = _Work(values, inverses)
-        return inverses
+        require_finite(op, "A", Operator(a, values))
+        work = self._work_by_dtype[values.dtype] = _Work(a.context.copy(values))
+        return work
 
-    def _inverse(self, a: Pattern, values: Array) -> Inverse:
-        parts = coalesce(a, values)
-        found = self.solver.factorize(assemble(parts))
-        return found if isinstance(found, Inverse) else judged(self.solver, found, Operator(*parts))
+    def _inverses(self, a: Pattern, values: Array) -> list[Inverse]:
+        def inverse(at: int, matrix: Operator) -> Inverse:
+            found = self.solver.factorize(assemble(matrix))
+            return found if isinstance(found, Inverse) else judged(self.solver, found, matrix)
+
+        work = self._work("solve", a, values)
+        work.inverses = work.inverses or _for_each_matrix(inverse, a, work, tuple(values.shape[:-1]))
+        return work.inverses
+
+    @np.errstate(all="ignore")
+    def _definite(self, op: str, a: Pattern, values: Array) -> list[Definite]:
+        def definite(at: int, matrix: Operator) -> Definite:
+            return Definite(op, "A", matrix, work.inverses[at].symmetric_factors if work.inverses else None)
+
+        work = self._work(op, a, widened(a.context, values))
+        work.definite = work.definite or _for_each_matrix(definite, a, work, tuple(values.shape[:-1]))
+        return work.definite
+
+
+def _for_each_matrix(make: Callable[[int, Operator], T], a: Pattern, work: _Work, batch: tuple[int, ...]) -> list[T]:
+    made = []
+    for at in range(work.values.shape[0]):
+        with _locating_failures(at, batch):
+            made.append(make(at, Operator(*coalesce(a, work.values[at, ...]))))
+    return made
+
+
+@np.errstate(over="ignore")
+def _shaped_like(a: Pattern, found: Any, values: Array, size: int) -> Array:
+    """Return `size` numbers for each matrix, from the host, with the leading axes and the dtype of the values."""
+    context, batch = a.context, tuple(values.shape[:-1])
+    host = np.empty((math.prod(batch), size), context.names[widened(context, values[..., :0]).dtype])
+    host[...] = np.reshape(found, (-1, size)) if host.size else 0
+    return context.xp.astype(context.backend.from_host(host.reshape(*batch, size), a.device), values.dtype, copy=False)
 
 
 def _over_batch(

@@ -33,6 +33,7 @@ class HostFactors(NamedTuple):
     equations: Equations
     substitute: Substitution
     condition: Condition
+    superlu: SuperLU
 
 
 def stable_factors(name: str, matrix: Any, choices: Sequence[Pivoting]) -> HostFactors:
@@ -42,13 +43,13 @@ def stable_factors(name: str, matrix: Any, choices: Sequence[Pivoting]) -> HostF
     equations, best = Equations(Operator(pattern, values), matrix.dtype), None
     for pivoting in choices:
         try:
-            substitute = _factorize(name, matrix, equations, pivoting)
+            superlu, substitute = _factorize(name, matrix, equations, pivoting)
         except ZeroPivotError:
             # With its columns alike, the matrix had good pivots if it has any.
             if np.ptp(equations.columns) == 0:
                 break
             continue
-        found = HostFactors(equations, substitute, estimate_condition(equations, substitute))
+        found = HostFactors(equations, substitute, estimate_condition(equations, substitute), superlu)
         if best is None or found.condition.backward_error < best.condition.backward_error:
             best = found
         if best.condition.backward_error <= _STABLE:
@@ -58,7 +59,7 @@ def stable_factors(name: str, matrix: Any, choices: Sequence[Pivoting]) -> HostF
     return best
 
 
-def _factorize(name: str, matrix: Any, equations: Equations, pivoting: Pivoting) -> Substitution:
+def _factorize(name: str, matrix: Any, equations: Equations, pivoting: Pivoting) -> tuple[SuperLU, Substitution]:
     rows, columns, values = 1.0, 1.0, equations.operator.values
     if pivoting.is_scaled:
         rows, columns = equations.rows, equations.columns
@@ -71,4 +72,4 @@ def _factorize(name: str, matrix: Any, equations: Equations, pivoting: Pivoting)
         before, after = (columns, rows) if transpose else (rows, columns)
         return after * factors.solve(before * b, transpose)
 
-    return substitute
+    return factors, substitute

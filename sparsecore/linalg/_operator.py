@@ -12,6 +12,7 @@ from .._contract.dtypes import DTYPES
 from .._contract.errors import DTypeError, ShapeError
 from .._dispatch.context import Context
 from .._pattern.pattern import Pattern
+from .._primitives.casts import real_part
 from .._primitives.products import matmul
 from .._validate.arrays import is_array, type_name
 
@@ -59,8 +60,7 @@ def dots(context: Context, x: Array, y: Array) -> Array:
 
 
 def real_dots(context: Context, x: Array, y: Array) -> Array:
-    products = dots(context, x, y)
-    return context.xp.real(products) if context.is_complex(products) else products
+    return real_part(context, dots(context, x, y))
 
 
 def largest(context: Context, x: Array) -> Array:

@@ -1,4 +1,4 @@
-"""`solve` and `factorize`: validation, promotion, and one primitive."""
+"""`solve`, `factorize` and `logdet`: validation, promotion, and one primitive each."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ from .._contract.aliases import Array
 from .._contract.errors import DTypeError, OptionError, ShapeError
 from .._contract.protocol import SparseOps
 from .._contract.shapes import broadcast, dims
-from .._csr.tensor import CsrTensor, parts_of
+from .._csr.tensor import CsrTensor, assemble, parts_of
 from .._pattern.pattern import Pattern
-from .._primitives import solves
+from .._pattern.plans import is_canonical
+from .._primitives import determinants, solves
+from .._primitives.casts import real_part
+from .._primitives.traceable import without_shadowed
 from .._validate.arrays import type_name
 from .._validate.options import check_choice
 from ._direct import LU
@@ -44,9 +47,8 @@ def _refuse_keywords(op: str, keywords: dict[str, Any]) -> None:
 def _system(op: str, A: object, solver: Any) -> tuple[solves.System, Array]:
     a, values = parts_of(op, "A", A)
     if a.shape[0] != a.shape[1]:
-        raise ShapeError(
-            f"{op}: A must be square; got {dims(a.shape)}. For least squares, see scipy.sparse.linalg.lsqr."
-        )
+        hint = "" if op == "logdet" else " For least squares, see scipy.sparse.linalg.lsqr."
+        raise ShapeError(f"{op}: A must be square; got {dims(a.shape)}.{hint}")
     if solver is not None and (isinstance(solver, type) or not hasattr(solver, "factorize")):
         given = f"the class {solver.__name__}, not called" if isinstance(solver, type) else type_name(solver)
         raise OptionError(
@@ -122,6 +124,30 @@ def solve(
     return x
 
 
+def _logdet(system: solves.System, values: Array) -> Any:
+    context = system.context
+    return context.xp.sum(real_part(context, context.call(determinants.logdet, values, system)), axis=-1)
+
+
+def logdet(A: CsrTensor[SparseOps[T, Any]]) -> T:
+    """Return the logarithm of the determinant of a symmetric or Hermitian positive definite matrix, or of a batch.
+
+    Its gradient is exact, and costs less than the factorisation.
+
+    Raises
+    ------
+    SolveError
+        If `A` is not finite, not symmetric, not positive definite, or singular to the precision of its dtype.
+
+    Examples
+    --------
+    >>> float(sc.linalg.logdet(sc.diag([np.e, np.e**2])).round(12))
+    3.0
+    """
+    result: T = _logdet(*_system("logdet", A, None))
+    return result
+
+
 class Factorization(Generic[T]):
     """What `factorize` returns: a matrix as it was then, and a solver's work on it."""
 
@@ -142,6 +168,34 @@ class Factorization(Generic[T]):
         check_choice("solve", "transpose", transpose, (False, True))
         x: T = _solution(self._system, self._values, _operand(self._system, self._values, b), x0, bool(transpose))
         return x
+
+    def logdet(self) -> T:
+        """Return `linalg.logdet(A)`. It uses the factors of `LU(symmetric=True)`, which it makes once if need be.
+
+        Examples
+        --------
+        >>> float(sc.linalg.factorize(sc.eye(3), sc.linalg.LU(symmetric=True)).logdet())
+        0.0
+        """
+        result: T = _logdet(self._system, self._values)
+        return result
+
+    def selected_inverse(self) -> CsrTensor[SparseOps[T, Any]]:
+        """Return the inverse of a positive definite matrix at the cells that the matrix stores, on its pattern.
+
+        For a precision matrix, its diagonal holds the marginal variances. It uses the factors that `logdet` does, and
+        has no derivative.
+
+        Examples
+        --------
+        >>> sc.linalg.factorize(sc.CsrTensor.from_dense([[2.0, 1.0], [1.0, 1.0]])).selected_inverse().toarray()
+        array([[ 1., -1.],
+               [-1.,  2.]])
+        """
+        a, context = self._system.pattern, self._system.context
+        inverse = context.call(determinants.selected_inverse, self._values, self._system)
+        # Duplicates add up, so only one of them may hold a cell's element.
+        return assemble((a, inverse if a.cached(is_canonical) else without_shadowed(context, inverse, a)))
 
     def __repr__(self) -> str:
         return f"<Factorization of {dims((*self._values.shape[:-1], *self._system.shape))}, {self._values.dtype}>"

@@ -43,6 +43,9 @@ class Solver(Protocol):
 class Inverse(ABC):
     """What the solvers here make of a matrix. It judges its own solutions."""
 
+    symmetric_factors: Any = None
+    """Its `HostFactors`, if they pivot on the diagonal. They then serve `logdet` too."""
+
     def __call__(self, b: Array, transpose: bool) -> Array:
         # A column that has stopped divides by zero, and a failure is raised, not warned of.
         with np.errstate(all="ignore"):

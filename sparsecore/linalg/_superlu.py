@@ -36,7 +36,10 @@ def require_size(name: str, entries: int) -> None:
 
 
 class SuperLU:
-    """The factors of a CSC matrix. `options` are those of `splu`."""
+    """The factors of a CSC matrix. `options` are those of `splu`.
+
+    SciPy's object must end inside its ledger, so nothing that refers to it may get out. Its permutations do.
+    """
 
     _factors: Any = None
     _ledger: Any = None
@@ -59,6 +62,19 @@ class SuperLU:
     def solve(self, b: Any, transpose: bool) -> Any:
         with self._true_errors():
             return self._factors.solve(b, "T" if transpose else "N")
+
+    @property
+    def nnz(self) -> int:
+        return int(self._factors.nnz)
+
+    def places(self) -> tuple[Any, Any]:
+        """Return where each row, and each column, comes in the order of elimination."""
+        return self._factors.perm_r.copy(), self._factors.perm_c.copy()
+
+    def triangles(self) -> tuple[Any, Any]:
+        """Return `L`, which has ones on its diagonal, and `U`, by columns. They are copied out on the first call."""
+        with self._true_errors():
+            return self._factors.L, self._factors.U
 
     @contextlib.contextmanager
     def _own_ledger(self) -> Iterator[None]:

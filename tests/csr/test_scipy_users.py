@@ -115,7 +115,7 @@ def test_a_copy_has_values_of_its_own(A):
         ("A[:0].max(axis=0)", sc.ShapeError, "no cell"),
         ("A.mean(axis=2)", sc.ShapeError, "from -2 to 1"),
         ("A.sum(out=np.zeros(3))", sc.UnsupportedError, "out="),
-        ("A.norm(2)", sc.UnsupportedError, "svds"),
+        ("A.norm(2)", sc.UnsupportedError, "truncated_svd"),
         ("A.with_diagonal([1, 2, 3])", sc.ShapeError, "2 cells"),
         ("A.multiply(A[[0]])", sc.ShapeError, r"A \* B.toarray"),
         ("A.T @ A.to_scipy()", sc.DTypeError, "from_scipy"),
@@ -280,7 +280,17 @@ def test_the_table_is_read_whole():
     assert len(rows_of_the_table()) == len(re.findall(r"^\| `", text, re.MULTILINE)) > 30
 
 
-@pytest.mark.parametrize(("name", "hint"), [("spsolve", "sparsecore.linalg.solve"), ("eigsh", "scipy.sparse.linalg")])
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("spsolve", "sparsecore.linalg.solve"),
+        ("eigs", "scipy.sparse.linalg"),
+        ("svds", "sparsecore.linalg.truncated_svd"),
+        ("cholesky", "sparsecore.linalg.factorize"),
+        ("lstsq", "scipy.sparse.linalg.lsqr"),
+        ("slogdet", "sparsecore.linalg.logdet"),
+    ],
+)
 def test_a_name_of_scipys_linalg_has_a_hint(name, hint):
     with pytest.raises(AttributeError, match=f"'sparsecore.linalg' has no attribute '{name}'. Use {hint}"):
         getattr(sc.linalg, name)

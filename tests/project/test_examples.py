@@ -7,6 +7,7 @@ import gat
 import gcn
 import inverse_conductivity
 import ising
+import markov_field
 import node_data
 import numpy as np
 import pyg_cora
@@ -31,6 +32,13 @@ def test_finite_elements_converge_at_second_order():
 
 def test_a_conductivity_field_is_recovered_and_plotted(tmp_path):
     assert inverse_conductivity.main(side=16, steps=150, plot=tmp_path / "field.png") < 0.1
+    assert (tmp_path / "field.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_markov_field_is_fitted_and_its_variances_match_its_errors(tmp_path):
+    fitted, calibration = markov_field.main(plot=tmp_path / "field.png")
+    assert fitted == pytest.approx(list(markov_field.TRUTH.values()), rel=0.25)
+    assert 0.85 < calibration < 1.15
     assert (tmp_path / "field.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -81,7 +89,7 @@ def test_the_single_cell_analysis_matches_scipy_and_finds_the_types():
     indptr, indices, counts, shape, types = single_cell.generate_counts(600, 2000, 150_000)
     theirs = scipy.sparse.csr_array((counts, indices, indptr), shape)
     good, embedding = single_cell.analyse(sc.CsrTensor.from_scipy(theirs), 500, 10)
-    expected_good, expected = single_cell.analyse(theirs, 500, 10, as_csr=scipy.sparse.csr_array)
+    expected_good, expected = single_cell.analyse(theirs, 500, 10, scipy.sparse.csr_array, single_cell.pca_by_scipy)
     assert good.tolist() == expected_good.tolist()
     assert not good.all()
     np.testing.assert_allclose(abs(embedding), abs(expected), atol=1e-7)

@@ -183,6 +183,9 @@ class TieredKernels(ScipyKernels):
         product = compiled_kernels().product if _is_large(pattern.nnz, width) else super().product
         return product(pattern, dtype, width)
 
+    def transposed_product(self, pattern: CsrPattern, dtype: np.dtype[Any], width: int) -> Product | None:
+        return compiled_kernels().transposed_product(pattern, dtype, width) if _is_large(pattern.nnz, width) else None
+
     def transposed_vector_product(self, pattern: CsrPattern, values: Array, y: Array) -> Array:
         if _is_large(pattern.nnz):
             return compiled_kernels().transposed_vector_product(pattern, values, y)

@@ -42,7 +42,9 @@ class Call:
             # The generic kernels use torch's, which would crash.
             if type(operand) in (Tensor, torch.nn.Parameter) and has_memory(operand):
                 require_storage(operand)
-        return _no_view(self.primitive.run(self.context, *operands, *self.rest))
+        # The operands have been cast already, and a kernel's own dense products must keep their precision.
+        with torch._C._DisableAutocast():
+            return _no_view(self.primitive.run(self.context, *operands, *self.rest))
 
 
 def _no_view(result: Tensor) -> Tensor:

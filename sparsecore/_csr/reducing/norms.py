@@ -77,7 +77,7 @@ def _of_matrices(a: Pattern, values: Array, order: object, axes: Axes) -> Array:
         return _p_norms(a, values, 2, axes)
     if p in (2, -2) or (isinstance(order, str) and order == "nuc"):
         raise UnsupportedError(
-            f"norm: ord={order!r} needs singular values. For the largest, use scipy.sparse.linalg.svds(A, 1)."
+            f"norm: ord={order!r} needs singular values. For the largest, use sparsecore.linalg.truncated_svd(A, 1)."
         )
     if not isinstance(p, float) or abs(p) not in (1, math.inf):
         raise OptionError(f"norm: for a matrix, ord must be None, 'fro', 1, -1, inf or -inf; got {order!r}.")

@@ -105,8 +105,12 @@ def calls():
     return found
 
 
+# These have a first derivative at most, which test_spectra.py checks.
+_SPECTRAL = {"eigsh", "eigsh_with_mass", "truncated_svd", "logdet", "selected_inverse", "missing"}
+
+
 @pytest.mark.parametrize("tuned", [True, False], ids=BACKENDS)
-@pytest.mark.parametrize("name", [name for name, primitive in PRIMITIVES.items() if primitive.derivative])
+@pytest.mark.parametrize("name", [name for name, one in PRIMITIVES.items() if one.derivative and name not in _SPECTRAL])
 def test_first_and_second_derivatives_of_each_primitive(calls, name, tuned):
     (context, args), primitive = calls[name], PRIMITIVES[name]
     floating = [at for at in range(len(primitive.ranks)) if args[at].dtype.kind == "f"]

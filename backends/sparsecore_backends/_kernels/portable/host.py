@@ -37,6 +37,10 @@ class HostKernels(Kernels):
     def transposed_vector_product(self, pattern: CsrPattern, values: Array, y: Array) -> Array:
         raise NotImplementedError
 
+    def transposed_product(self, pattern: CsrPattern, dtype: np.dtype[Any], width: int) -> Product | None:
+        """Like `product`, for the transpose. None has the pattern transposed, and the values gathered on each call."""
+        return None
+
     def sampler(self, pattern: CsrPattern, dtype: np.dtype[Any], width: int) -> Product | None:
         """Return the function of `lhs` and `rhs.T`, which have `width` columns, or None for the portable kernel."""
         return None
@@ -47,6 +51,8 @@ class HostKernels(Kernels):
         if width == 0:
             rows = pattern.shape[1 if transpose else 0]
             return lambda values, rhs: np.zeros((rows, 0), dtype)
+        if transpose and (direct := self.transposed_product(pattern, dtype, width)):
+            return direct
         if transpose:
             flipped, order = pattern.plan(self.transposed)
             by_rows, take = self._product(flipped, dtype, width, False), self.take_entries

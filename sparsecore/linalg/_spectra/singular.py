@@ -1,0 +1,101 @@
+"""The kernel of `truncated_svd`: Lanczos on the Gram matrix of the shorter side, which is never formed."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..._contract.aliases import Array
+from ..._contract.errors import SolveError
+from ..._csr.reordering import without_duplicates
+from ..._dispatch.context import Context
+from ..._pattern.pattern import Pattern
+from ..._pattern.plans import column_counts
+from ..._primitives.casts import conjugate
+from ..._primitives.lines import spread
+from .._operator import Operator, norms
+from .._symmetry import require_finite
+from .lanczos import Problem, Wanted, extreme_pairs
+from .space import Map, Space, times
+
+_OP = "truncated_svd"
+
+
+def _column_means(matrix: Operator) -> Array:
+    rows = matrix.pattern.shape[0]
+    shares = matrix.xp.full((rows, 1), 1 / rows, dtype=matrix.values.dtype, device=matrix.pattern.device)
+    return times(matrix, shares, transpose=True)[:, 0]
+
+
+def _without_offsets(matrix: Operator) -> Operator:
+    """Subtract the mean from each column that it dominates and that has no absent cell.
+
+    Centring gives the same then, without the cancellation. One absent cell keeps a mean within `sqrt(rows)`
+    standard deviations.
+    """
+    xp, means = matrix.xp, _column_means(matrix)
+    unit = float(xp.max(xp.abs(means))) or 1.0
+    squares = xp.abs(matrix.values)
+    squares /= unit
+    squares *= squares
+    dominates = xp.abs(means / unit) ** 2 > 0.9 * _column_means(Operator(matrix.pattern, squares))
+    del squares
+    if not xp.any(dominates):
+        return matrix
+    pattern, values = without_duplicates(*matrix)
+    is_full = column_counts(pattern) == pattern.shape[0]
+    shifted = spread.run(matrix.context, xp.where(dominates & is_full, -means, xp.zeros_like(means)), pattern, 1)
+    shifted += values
+    return Operator(pattern, shifted)
+
+
+def _products(matrix: Operator, center: bool, scale: float) -> tuple[Map, Map]:
+    """Return the products with `scale * A`, less its column means if `center`, and with the adjoint of that."""
+    context, rows = matrix.context, matrix.pattern.shape[0]
+    shares = matrix.xp.full((1, rows), 1 / rows, dtype=matrix.values.dtype, device=matrix.pattern.device)
+
+    def centred(block: Array) -> Array:
+        return block - shares @ block if center else block
+
+    def scaled(block: Array) -> Array:
+        return block if scale == 1 else block * scale
+
+    def adjoint(block: Array) -> Array:
+        return conjugate(context, times(matrix, conjugate(context, scaled(centred(block))), transpose=True))
+
+    return lambda block: centred(times(matrix, scaled(block))), adjoint
+
+
+def singular_triplets(context: Context, values: Array, a: Pattern, k: int, center: bool) -> Array:
+    """Return the singular values as a row, above `U`, above `V`."""
+    xp, matrix = context.xp, Operator(a, values)
+    require_finite(_OP, "A", matrix)
+    matrix = _without_offsets(matrix) if center else matrix
+    left, right = (Space(_OP, matrix, length) for length in a.shape)
+    scale = left.scale_for(times(matrix, right.random(1)))
+    forward, adjoint = _products(matrix, center, scale)
+    is_tall = a.shape[0] >= a.shape[1]
+    long, short, lengthen, shorten = (left, right, forward, adjoint) if is_tall else (right, left, adjoint, forward)
+
+    advice = "The singular values lie very close together. A larger k may take in the whole cluster."
+    problem = Problem(short, lambda block: shorten(lengthen(block)), 2 * a.nnz + 4 * long.length, advice)
+    shorts = extreme_pairs(problem, Wanted(np.positive, k))[1]
+    # The values come from the matrix itself, as their squares have lost the small ones' digits.
+    longs, _, triangle = long.orthonormal(long.empty(0), long.mapped(lengthen, shorts))
+    to_longs, sizes, from_shorts = np.linalg.svd(triangle)
+    longs, shorts = long.combine(longs, to_longs), short.combine(shorts, from_shorts.conj().T)
+
+    # Rounding is in proportion to the matrix as it is stored, means and all.
+    means = right.to_host(_column_means(matrix) * scale) if center else 0
+    rounding = 100 * matrix.precision * (sizes[0] + math.sqrt(a.shape[0]) * np.linalg.norm(means))
+    residuals = short.mapped(shorten, longs) - shorts * short.from_host(sizes)
+    if not (short.to_host(norms(context, residuals)) <= matrix.precision**0.5 * sizes + rounding).all():
+        wider = " Double precision (float64) would do." if matrix.precision > 1e-10 else ""
+        raise SolveError(f"{_OP}: rounding in {values.dtype} has left the singular vectors inaccurate.{wider}")
+    del residuals
+    u, v = (longs, shorts) if is_tall else (shorts, longs)
+    signs = right.from_host(right.turned_upright(v))
+    u *= signs
+    v *= signs
+    return xp.concat([right.from_host(sizes[None] / scale), u, v])
