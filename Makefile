@@ -5,11 +5,12 @@ BIN := .venv/bin
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
 SLOW_TESTS := tests/project/test_examples.py tests/distributed tests/conformance
 SLOW_TESTS += $(addprefix tests/backends/,torch/test_compile.py torch/test_graphs.py kernels/cpu/test_runtime.py)
-SLOW_TESTS += tests/backends/kernels/cpu/test_cache.py
+SLOW_TESTS += $(addprefix tests/backends/kernels/cpu/,test_cache.py test_attention.py)
 # Single tests in the other files: half precision on torch compiles many kernels, and the others take a process each.
 SLOW_NAMES := (TestTorch and float16) or mypy_infers or million_nodes
 SLOW_HOMES := tests/backends/test_conformance.py tests/project/test_project.py tests/backends/torch/test_backend.py
-KERNEL_TESTS := $(addprefix tests/backends/kernels/cpu/test_,kernels.py bands.py subsets.py training_kernels.py)
+KERNEL_TESTS := $(addprefix tests/backends/kernels/cpu/test_,kernels.py bands.py subsets.py training_kernels.py attention.py)
+KERNEL_TESTS += tests/csr/test_topk.py tests/linalg/test_logdet.py
 # Between them, these reach each private name that we use of SciPy, Numba, torch and JAX, and each optional dependency.
 VERSION_TESTS := $(addprefix tests/,linalg/test_solve.py structured/test_order.py cli/test_cli.py pyg/test_accelerate.py)
 VERSION_TESTS += $(addprefix tests/backends/,kernels/cpu/test_cache.py torch/test_backend.py jax/test_backend.py)

@@ -72,8 +72,7 @@ def attention_layer(route: str, matrix: Any) -> Step:
     a, upstream = sc.CsrTensor.from_scipy(matrix, backend="torch"), torch.rand(nodes, 8, 32)
 
     def sparse() -> torch.Tensor:
-        weights = a.sampled_matmul(q.transpose(0, 1), k.permute(1, 2, 0)).softmax()
-        result: torch.Tensor = (weights @ v.transpose(0, 1)).transpose(0, 1)
+        result: torch.Tensor = a.attention(*(heads.transpose(0, 1) for heads in (q, k, v)), 1.0).transpose(0, 1)
         return result
 
     def gather_and_scatter() -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Causal sliding-window attention in NumPy, with memory in proportion to length times window."""
+"""Causal sliding-window attention in NumPy, which stores the window's pattern and no scores."""
 
 import numpy as np
 
@@ -14,13 +14,12 @@ def window_pattern(length: int, window: int) -> sc.CsrTensor:
 def main(length: int = 16_384, window: int = 128, heads: int = 4, width: int = 32) -> float:
     # Stored as (length, heads, width), as a projection leaves them; the views below copy nothing.
     q, k, v = np.random.default_rng(0).standard_normal((3, length, heads, width), np.float32).transpose(0, 2, 1, 3)
-    q = q / width**0.5
     A = window_pattern(length, window)
 
-    out = A.sampled_matmul(q, k.mT).softmax() @ v
+    out = A.attention(q, k, v)
 
     # Check the last position against plain dense attention over its window.
-    powers = np.exp(q[:, -1:] @ k[:, -window:].mT)
+    powers = np.exp(q[:, -1:] @ k[:, -window:].mT / width**0.5)
     error = float(abs(out[:, -1:] - powers / powers.sum(-1, keepdims=True) @ v[:, -window:]).max())
     print(f"{heads} heads on {A}: within {error:.1e} of dense attention")
     return error

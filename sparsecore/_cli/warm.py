@@ -90,6 +90,7 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
     yield "truncated_svd and selected_inverse", spectra
     if dtype.startswith("float"):
         yield "softmax", softmax
+        yield "topk", lambda: (a := matrix(), a.topk(3), a.sparse_matmul(a, topk=3))
         yield "max and argmax", lambda: [(matrix().max(1), matrix().argmax(1)), matrix().min(1)]
         yield "max aggregation", lambda: [matrix(rows).matmul(dense(64), reduce="max") for rows in (_SIZE, _TALL)]
 

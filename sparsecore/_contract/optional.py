@@ -35,7 +35,8 @@ class Routes(Protocol):
         keep none of `args`, as it is cached beside them.
 
         `method` is that of a primitive, which may be an optional one that the backend has no method for. Or it is
-        `csr_indices` or `csr_transpose_with_permutation`, whose arrays then need not be copies.
+        `csr_indices` or `csr_transpose_with_permutation`, whose arrays then need not be copies. Return None for any
+        name that you do not know.
         """
 
     def csr_batched(self, method: str, /, *args: Any) -> Any:

@@ -30,11 +30,14 @@ class Derivative(NamedTuple):
     as `grad`, and its tangent gives the change in the map's value at the result. The second operand's tangent
     gets its own change less that one. Further operands are hints: their gradients are zero, and no rule gets them.
 
+    A "joint" primitive has one rule of each sort for all its operands. `adjoints[0](context, wanted, grad, *args)`
+    returns their gradients, and `tangents[0](context, tangents, *args)` gets their tangents, with zeros filled in.
+
     `nearby(context, *args)` may give a primitive and its arguments that equal this one near these operands, which
     come first there too. Its adjoints then share the work of finding those arguments.
     """
 
-    kind: Literal["linear", "bilinear", "general", "of result", "implicit"]
+    kind: Literal["linear", "bilinear", "general", "of result", "implicit", "joint"]
     adjoints: tuple[Callable[..., Array], ...]
     tangents: tuple[Callable[..., Array], ...] = ()
     nearby: Callable[..., tuple[Primitive, tuple[Any, ...]]] | None = None

@@ -19,12 +19,12 @@ from .._pattern.pattern import Parts, Pattern
 from .._validate.arrays import type_name
 from .._validate.values import as_scalar
 from . import hints, masks, reordering
-from .arithmetic import addition, elementwise, maps, multiply, products
+from .arithmetic import addition, attention, elementwise, maps, multiply, products
 from .axes import Axis
 from .converting import export, formats, handles, native, picture, transfer
 from .converting.inputs import Inputs
 from .reducing import extrema, norms, reductions, totals, variance
-from .selecting import comparison, indexing, selection
+from .selecting import comparison, indexing, largest, selection
 from .ufuncs import ArrayUfunc, array_function
 
 if TYPE_CHECKING:
@@ -635,17 +635,28 @@ class CsrTensor(Generic[B_co]):
         """
         return assemble(products.sampled_matmul(*self._stored, lhs, rhs))
 
-    def sparse_matmul(self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]]) -> CsrTensor[B_co]:
+    def sparse_matmul(
+        self: CsrTensor[SparseOps[A, P]], other: CsrTensor[SparseOps[A, P]], topk: int | None = None
+    ) -> CsrTensor[B_co]:
         """Return the sparse `A @ other`, sorted. Entries that cancel stay in the pattern.
+
+        With `topk`, return `(A @ other).topk(topk)`, without storing the product.
 
         Examples
         --------
         >>> A = sc.CsrTensor.from_dense([[1.0, -1.0]])
         >>> A.sparse_matmul(sc.CsrTensor.from_dense([[1.0], [1.0]])).values
         array([0.])
+        >>> A.sparse_matmul(sc.eye(2), topk=1).to_dense()
+        array([[1., 0.]])
         """
         op = "sparse_matmul"
-        return self._combined(partial(products.sparse_matmul, op, None), stored_in(op, "other", other))
+        right = stored_in(op, "other", other)
+        if topk is None:
+            return self._combined(partial(products.sparse_matmul, op, None), right)
+        if self._is_mask and other._is_mask:
+            raise DTypeError(f"{op}: a product of masks is all True. To rank it by counts, use A.astype(float).")
+        return self._combined(partial(largest.top_of_product, topk), right)
 
     def sampled_sparse_matmul(
         self: CsrTensor[SparseOps[A, P]], left: CsrTensor[SparseOps[A, P]], right: CsrTensor[SparseOps[A, P]]
@@ -769,6 +780,19 @@ class CsrTensor(Generic[B_co]):
         1
         """
         return self._moved(selection.filtered, keep)
+
+    def topk(self, k: int, axis: int = -1) -> CsrTensor[B_co]:
+        """Keep the `k` largest entries of each row, or with `axis=-2` of each column. The result is sorted.
+
+        Duplicates are summed first, and absent cells take no part. Of ties, the first wins. NaN counts as infinity.
+
+        Examples
+        --------
+        >>> sc.CsrTensor.from_dense([[1.0, 3.0, 2.0], [0.0, -5.0, 0.0]]).topk(2).to_dense()
+        array([[ 0.,  3.,  2.],
+               [ 0., -5.,  0.]])
+        """
+        return self._moved(largest.topk, k, axis)
 
     def without_zeros(self) -> CsrTensor[B_co]:
         """Sum the duplicates, and drop the entries that are zero; in a batch, zero in every matrix.
@@ -1029,6 +1053,33 @@ class CsrTensor(Generic[B_co]):
         array([[0.5, 0. , 0.5]])
         """
         return assemble(reductions.softmax(self._pattern, self._values, axis))
+
+    def attention(self: CsrTensor[SparseOps[A, P]], q: A, k: A, v: A, scale: float | A | None = None) -> A:
+        """Return `A.sampled_matmul(q * scale, k.mT).softmax() @ v`, without storing a score for each entry.
+
+        Row `i` attends to the columns that it has entries in. Only the pattern is used.
+
+        Parameters
+        ----------
+        q, k, v
+            Of shapes `(..., M, D)`, `(..., N, D)` and `(..., N, E)`. Leading axes, such as heads, broadcast.
+        scale
+            By default `1 / sqrt(D)`.
+
+        Examples
+        --------
+        >>> causal = sc.CsrTensor.from_dense([[1, 0], [1, 1]])
+        >>> causal.attention(np.ones((2, 4)), np.ones((2, 4)), np.array([[2.0], [4.0]]))
+        array([[2.],
+               [3.]])
+        """
+        if self._is_mask and self._values.ndim > 1:
+            raise UnsupportedError(
+                "attention uses only the pattern, which a batch of masks shares. Join the masks with sc.block_diag, "
+                "and the operands by their rows."
+            )
+        result: A = attention.attention(self._pattern, q, k, v, scale)
+        return result
 
     def diagonal(self: CsrTensor[SparseOps[A, P]], k: int = 0) -> A:
         """Return the `k`-th diagonal, dense. Those above the main one are positive.

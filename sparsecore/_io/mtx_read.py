@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
+from .._contract.dtypes import index_dtype
 from .._contract.errors import FormatError
 from .._csr.converting.inputs import Inputs
 from .._pattern.index_ops import IndexOps
@@ -16,8 +17,8 @@ from .mtx_text import Block, Header, read_blocks, read_header
 
 
 class Coordinates(NamedTuple):
-    rows: NDArray[np.int64]
-    columns: NDArray[np.int64]
+    rows: NDArray[np.signedinteger]
+    columns: NDArray[np.signedinteger]
     values: NDArray[Any]
     shape: tuple[int, int]
 
@@ -56,16 +57,15 @@ def _check_entries(block: Block, header: Header) -> None:
 
 
 def _read_coordinates(stream: TextIO, header: Header) -> Coordinates:
-    tables = [np.empty(0, header.columns)]
+    # The memory that a false claim sets aside is never touched.
+    rows, columns = np.empty((2, header.entries), index_dtype(np, header.shape, header.entries))
+    values, done = np.empty(header.entries, _values(np.empty(0, header.columns), header).dtype), 0
     for block in read_blocks(stream, header):
         _check_entries(block, header)
-        tables.append(block.table)
-    table = np.concatenate(tables)
-    del tables
-    # A view of the values would keep the whole table.
-    return Coordinates(
-        table["row"] - 1, table["column"] - 1, np.ascontiguousarray(_values(table, header)), header.shape
-    )
+        table, places = block.table, slice(done, done + len(block.table))
+        done = places.stop
+        rows[places], columns[places], values[places] = table["row"] - 1, table["column"] - 1, _values(table, header)
+    return Coordinates(rows, columns, values, header.shape)
 
 
 def _read_nonzeros(op: str, stream: TextIO, header: Header) -> tuple[NDArray[np.intp], NDArray[Any]]:

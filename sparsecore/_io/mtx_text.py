@@ -12,11 +12,14 @@ from .._contract.dtypes import INT64_MAX
 from .._contract.errors import FormatError
 from .mtx_lines import line_error, quoted, read_line, read_pieces, refuse_zero_bytes
 from .mtx_numbers import first_overflow, line_problem, parse_table, whole_number
+from .mtx_plain import parse_plain
 
 BOOLEAN_MARK = "% sparsecore dtype: bool"
 """The format has no booleans. This comment, straight after the banner, says that the integers stand for them."""
 
 _BLOCK_CHARACTERS = 1 << 20
+# From here on, SciPy's parser saves more time than its import takes.
+_MANY_ENTRIES = 100_000
 _LARGEST_SIZE = 10**40
 _FIELDS = {
     "real": [("value", "f8")],
@@ -46,6 +49,10 @@ class Header(NamedTuple):
     entries: int
     lines: int
     is_boolean: bool
+
+    @property
+    def is_large(self) -> bool:
+        return self.coordinate and self.entries >= _MANY_ENTRIES
 
     @property
     def columns(self) -> np.dtype[np.void]:
@@ -137,10 +144,12 @@ def _first_unreadable(lines: list[tuple[int, str]], columns: np.dtype[np.void]) 
     return lines[0]
 
 
-def _parse_block(text: str, first_line: int, columns: np.dtype[np.void]) -> Block:
+def _parse_block(text: str, first_line: int, header: Header) -> Block:
+    columns = header.columns
     block = Block(np.empty(0, columns), text, first_line)
     try:
-        table = parse_table(text, columns)
+        plain = parse_plain(text, header.field, header.shape, columns) if header.is_large else None
+        table = parse_table(text, columns) if plain is None else plain
     except ValueError:
         number, line = _first_unreadable(block.numbered_lines(), columns)
         raise line_error(number, line_problem(line, columns)) from None
@@ -151,11 +160,12 @@ def _parse_block(text: str, first_line: int, columns: np.dtype[np.void]) -> Bloc
 
 
 def read_blocks(stream: TextIO, header: Header) -> Iterator[Block]:
-    """Yield the entries, about a megabyte of text at a time, and check their number."""
-    seen = 0
-    for line, text in read_pieces(stream, header.lines + 1, _BLOCK_CHARACTERS):
-        if text.strip():
-            block = _parse_block(text, line, header.columns)
+    """Yield the entries, a few megabytes of text at a time, and check their number."""
+    # SciPy's parser gives each of its threads two megabytes.
+    seen, characters = 0, _BLOCK_CHARACTERS * (4 if header.is_large else 1)
+    for line, text in read_pieces(stream, header.lines + 1, characters):
+        if text and not text.isspace():
+            block = _parse_block(text, line, header)
             block.reject(
                 np.arange(seen, seen + len(block.table)) >= header.entries,
                 lambda _: f"the header promises {header.entries} entries, but there are more.",

@@ -31,15 +31,15 @@ def reads(primitive: Primitive, wanted: Sequence[bool]) -> list[bool]:
         return [wanted[1], wanted[0], *further, False]
     if kind == "implicit":
         return [True, *[False] * len(wanted[1:]), wanted[0]]
-    return [kind == "general"] * len(wanted) + [kind == "of result"]
+    return [kind in ("general", "joint")] * len(wanted) + [kind == "of result"]
 
 
 def adjoint(context: Any, primitive: Primitive, position: int, grad: Array, args: Sequence[Any], output: Any) -> Array:
     """Return the gradient of one operand, given that of the result, `output`."""
     derivative, shape = _derivative(primitive), tuple(args[position].shape)
-    if derivative.kind == "implicit":
+    if derivative.kind in ("implicit", "joint"):
         wanted = [at == position for at in range(len(primitive.ranks))]
-        return _implicit_adjoints(context, derivative, wanted, grad, args, output)[position]
+        return adjoints(context, primitive, wanted, grad, args, output)[position]
     if derivative.kind == "of result":
         args = (output, *args[1:])
     gradient = derivative.adjoints[position](context, grad, *args)
@@ -52,23 +52,26 @@ def adjoints(
     """Return `adjoint` for each operand whose gradient is wanted, and None for the rest. It may be faster."""
     derivative = _derivative(primitive)
     if derivative.kind == "implicit":
-        return _implicit_adjoints(context, derivative, wanted, grad, args, output)
-    if derivative.nearby is not None:
-        primitive, args = derivative.nearby(context, *args)
-    return [adjoint(context, primitive, at, grad, args, output) if want else None for at, want in enumerate(wanted)]
-
-
-def _implicit_adjoints(
-    context: Any, derivative: Derivative, wanted: Sequence[bool], grad: Array, args: Sequence[Any], output: Any
-) -> list[Array | None]:
-    first, operands, rest = args[0], args[: len(wanted)], args[len(wanted) :]
-    of_second = derivative.adjoints[1](context, grad, first, output, *rest)
-    of_first = derivative.adjoints[0](context, of_second, first, output, *rest) if wanted[0] else None
-    gradients = [of_first, of_second, *[context.xp.zeros_like(of_second) if want else None for want in wanted[2:]]]
+        gradients = _implicit_gradients(context, derivative, wanted, grad, args, output)
+    elif derivative.kind == "joint":
+        gradients = derivative.adjoints[0](context, wanted, grad, *args)
+    else:
+        if derivative.nearby is not None:
+            primitive, args = derivative.nearby(context, *args)
+        return [adjoint(context, primitive, at, grad, args, output) if want else None for at, want in enumerate(wanted)]
     return [
         _summed_to(context, gradient, tuple(operand.shape)) if want else None
-        for gradient, operand, want in zip(gradients, operands, wanted, strict=True)
+        for gradient, operand, want in zip(gradients, args, wanted, strict=False)
     ]
+
+
+def _implicit_gradients(
+    context: Any, derivative: Derivative, wanted: Sequence[bool], grad: Array, args: Sequence[Any], output: Any
+) -> list[Array | None]:
+    first, rest = args[0], args[len(wanted) :]
+    of_second = derivative.adjoints[1](context, grad, first, output, *rest)
+    of_first = derivative.adjoints[0](context, of_second, first, output, *rest) if wanted[0] else None
+    return [of_first, of_second, *[context.xp.zeros_like(of_second) if want else None for want in wanted[2:]]]
 
 
 def _summed_to(context: Any, gradient: Array, shape: tuple[int, ...]) -> Array:
@@ -85,8 +88,10 @@ def tangent(
 ) -> Array:
     """Return the result's tangent, given those of the operands. None is a zero tangent; some must not be."""
     derivative = _derivative(primitive)
-    if derivative.kind == "linear":
+    if derivative.kind in ("linear", "joint"):
         filled = [context.xp.zeros_like(args[at]) if given is None else given for at, given in enumerate(tangents)]
+        if derivative.kind == "joint":
+            return derivative.tangents[0](context, filled, *args)
         return context.call(primitive, *filled, *args[len(tangents) :])
     if derivative.kind == "implicit":
         first, second, rest = args[0], args[1], args[len(tangents) :]

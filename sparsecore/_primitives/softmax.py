@@ -77,7 +77,7 @@ def _softmax_derivative(context: Context, weights: Array, direction: Array, a: P
     return context.xp.astype(y * (g - _over_lines(context, y * g, a, axis, "sum")), weights.dtype, copy=False)
 
 
-def _curvature(context: Context, given: Array, y: Array, g: Array, a: Pattern, axis: int, *, adjoint: bool) -> Array:
+def curvature(context: Context, given: Array, y: Array, g: Array, a: Pattern, axis: int, *, adjoint: bool) -> Array:
     """The derivative of `y * (g - S(y * g))` in `y`, where `S` gives each entry the sum of its line."""
     multiply, subtract = partial(context.call, times), partial(context.call, minus)
 
@@ -103,7 +103,7 @@ softmax_derivative = Primitive(
     ),
     derivative=Derivative(
         "general",
-        adjoints=(partial(_curvature, adjoint=True), _jacobian),
-        tangents=(partial(_curvature, adjoint=False), _jacobian),
+        adjoints=(partial(curvature, adjoint=True), _jacobian),
+        tangents=(partial(curvature, adjoint=False), _jacobian),
     ),
 )

@@ -105,6 +105,11 @@ def _softmax(values, lines):
     return values.exp() / (values.exp()[..., None, :] * same_line).sum(-1)
 
 
+def _attention(X):
+    powers = (X[:, :2] @ X[:, 2:].T / 2**0.5).exp() * COUNTS
+    return powers / (powers.sum(1, keepdim=True) + (COUNTS.sum(1, keepdim=True) == 0)) @ X
+
+
 def _extrema(D, X):
     return D.maximum(D.T).clamp(max=0.5) @ X * D.amax(1) + D.amin(0) * D.max()
 
@@ -133,6 +138,7 @@ AGGREGATING = {
         lambda A, X: abs(A).sqrt().matmul(X) * A.norm(1, 0) + A.norm(torch.inf),
         lambda v, X: _magnitudes(dense(v), X),
     ),
+    "attention": (lambda A, X: A.matmul(A.attention(X[:, :2], X[:, 2:], X)), lambda v, X: dense(v) @ _attention(X)),
     "heads": (
         lambda A, X: A.with_values(A.values * X[:2, :1]).softmax().matmul(X),
         lambda v, X: dense(_softmax(v * X[:2, :1], ROWS)) @ X,

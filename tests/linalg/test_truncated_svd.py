@@ -1,9 +1,11 @@
 """`truncated_svd`, against LAPACK in double precision."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import threadpoolctl
 from bare_backend import Bare
 from support import DTYPES
 from systems import draw, untidy
@@ -132,3 +134,11 @@ def test_a_centred_pca_takes_less_memory_than_its_matrix():
 def test_bad_input_names_its_cause(arguments, error, message):
     with pytest.raises(error, match=message):
         truncated_svd(*arguments)
+
+
+def test_blas_gets_its_threads_back_after_calls_that_overlap():
+    A, before = sc.random(3000, 100, 0.3, rng=0), threadpoolctl.threadpool_info()
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda k: truncated_svd(A, k)[1][0], [2, 9, 5, 3]))
+    assert results == pytest.approx([np.linalg.norm(A.toarray(), 2)] * 4)
+    assert threadpoolctl.threadpool_info()[: len(before)] == before

@@ -14,7 +14,7 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from sparsecore.extensions import Primitive, Unsaved, adjoint, tangent
+from sparsecore.extensions import Primitive, Unsaved, adjoints, tangent
 from sparsecore.toolkit import host_memory, require_memory
 
 from .callback import call_back
@@ -136,11 +136,8 @@ def _transpose(cotangent: Any, *operands: Any, call: Call) -> list[Any]:
     if isinstance(cotangent, ad.Zero):
         return [None] * len(operands)
     known = [Unsaved(operand.aval.shape) if want else operand for operand, want in zip(operands, wanted, strict=True)]
-    grad, args = _conjugate(cotangent), (*known, *call.rest)
-    return [
-        _conjugate(adjoint(call.context, call.primitive, at, grad, args, None)) if want else None
-        for at, want in enumerate(wanted)
-    ]
+    gradients = adjoints(call.context, call.primitive, wanted, _conjugate(cotangent), (*known, *call.rest), None)
+    return [None if gradient is None else _conjugate(gradient) for gradient in gradients]
 
 
 def _batch(operands: Any, axes: Any, *, call: Call) -> tuple[Any, int]:

@@ -35,7 +35,7 @@ from .required import aliasing
 from .optional import optional_kernels, hook_arguments, sorting, plans
 from .tensors import everyday, masks, solves
 from .required import thresholds
-from .tensors import second_derivatives
+from .tensors import second_derivatives, fused
 from .catalogue import CHECKS, Check
 
 __all__ = ["CHECKS", "Check"]

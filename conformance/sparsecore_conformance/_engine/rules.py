@@ -44,4 +44,6 @@ RULES = {
     41: "csr_line_sum and csr_scale_lines serve each row or column",
     42: "A solve needs only products and the namespace",
     43: "No method is given a mask",
+    44: "Attention is its three steps",
+    45: "topk keeps the largest entries, and of ties the first",
 }

@@ -114,15 +114,22 @@ def _product_structure(op: str, left: Pattern, right: Pattern, item_size: int) -
     return product
 
 
+def sparse_operands(
+    op: str, pattern: Pattern | None, left: Pattern, left_values: Array, right: Pattern, right_values: Array
+) -> list[Array]:
+    """Validate the operands of a sparse product, and return their values in one dtype."""
+    left.check_compatible(op, right)
+    check_product(op, left.shape, right.shape, None if pattern is None else pattern.shape)
+    broadcast(op, left_values.shape[:-1], right_values.shape[:-1])
+    return left.context.promote(op, left_values, right_values)
+
+
 def sparse_matmul(
     op: str, pattern: Pattern | None, left: Pattern, left_values: Array, right: Pattern, right_values: Array
 ) -> Parts:
     """Return `L @ R` on `pattern`, or on the product's own pattern if that is None."""
     context = left.context
-    left.check_compatible(op, right)
-    check_product(op, left.shape, right.shape, None if pattern is None else pattern.shape)
-    broadcast(op, left_values.shape[:-1], right_values.shape[:-1])
-    left_values, right_values = context.promote(op, left_values, right_values)
+    left_values, right_values = sparse_operands(op, pattern, left, left_values, right, right_values)
     if pattern is None:
         pattern = context.eagerly(_product_structure, op, left, right, context.item_size(left_values))
     pattern.check_compatible(op, left)

@@ -18,6 +18,7 @@ import numpy as np
 
 from ..._contract.aliases import Array
 from ..._contract.errors import SolveError
+from .blas import one_blas_thread
 from .space import WIDEST_BLOCK, Map, Small, Space
 
 _log = logging.getLogger("sparsecore")
@@ -26,6 +27,8 @@ _log = logging.getLogger("sparsecore")
 _PATIENCE = 1500
 # Values that lie within this many residuals of each other may be copies of one.
 _TIE = 30
+# Products that cost less do not use several threads.
+_THREADED_COST = 50_000
 
 
 @dataclass(frozen=True)
@@ -75,24 +78,29 @@ def extreme_pairs(problem: Problem, *groups: Wanted) -> tuple[Small, Array]:
     space = problem.space
     scale = space.scale_for(problem.apply(space.random(1)))
     scaled = problem if scale == 1 else replace(problem, apply=lambda block: problem.apply(block) * scale)
-    values, locked = np.zeros(0), space.empty(0)
-    for group in groups:
-        width, total = _block_width(problem, group.count), len(values) + group.count
-        while left := total - len(values):
-            wanted = replace(group, count=left, centre=group.centre * scale)
-            found = _Run(scaled, locked, wanted, min(width, left)).leading_pairs()
-            vectors = found.vectors
-            if found.are_dominant or problem.is_inverse:
-                vectors = space.mapped(scaled.apply, vectors)
-            vectors = space.orthonormal(locked, vectors)[0]
-            values, locked = np.append(values, found.values), space.xp.concat([locked, vectors], axis=1)
-            width = width if found.are_dominant else min(2 * width, 4 * WIDEST_BLOCK)
-    return values / scale, locked
+    # A wider block makes each product cheaper, but needs more of them, and so more orthogonalisation.
+    is_mostly_products = not problem.is_inverse and problem.cost > 4 * groups[0].count * space.length
+    pairs = np.zeros(0), space.empty(0)
+    with one_blas_thread(is_mostly_products and problem.cost > _THREADED_COST):
+        for group in groups:
+            wanted = replace(group, centre=group.centre * scale)
+            pairs = _with_more(scaled, *pairs, wanted, WIDEST_BLOCK if is_mostly_products else 4)
+    return pairs[0] / scale, pairs[1]
 
 
-def _block_width(problem: Problem, count: int) -> int:
-    """A wider block makes each product cheaper, but needs more of them, and so more orthogonalisation."""
-    return WIDEST_BLOCK if problem.cost > 4 * count * problem.space.length and not problem.is_inverse else 4
+def _with_more(problem: Problem, values: Small, locked: Array, wanted: Wanted, width: int) -> tuple[Small, Array]:
+    """Add the wanted pairs to those that are locked, in as many runs as it takes."""
+    space, total = problem.space, len(values) + wanted.count
+    while left := total - len(values):
+        found = _Run(problem, locked, replace(wanted, count=left), min(width, left)).leading_pairs()
+        # One more product leaves less of a dominant vector's error for the next run to see.
+        vectors = (
+            space.mapped(problem.apply, found.vectors) if found.are_dominant or problem.is_inverse else found.vectors
+        )
+        locked = space.xp.concat([locked, space.orthonormal(locked, vectors)[0]], axis=1)
+        values = np.append(values, found.values)
+        width = width if found.are_dominant else min(2 * width, 4 * WIDEST_BLOCK)
+    return values, locked
 
 
 class _Run:

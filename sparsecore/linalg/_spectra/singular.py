@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._contract.aliases import Array
 from ..._contract.errors import SolveError
-from ..._csr.reordering import without_duplicates
+from ..._csr.reordering import transpose, without_duplicates
 from ..._dispatch.context import Context
 from ..._pattern.pattern import Pattern
 from ..._pattern.plans import column_counts
@@ -50,10 +50,13 @@ def _without_offsets(matrix: Operator) -> Operator:
     return Operator(pattern, shifted)
 
 
-def _products(matrix: Operator, center: bool, scale: float) -> tuple[Map, Map]:
+def _products(matrix: Operator, center: bool, scale: float, k: int) -> tuple[Map, Map]:
     """Return the products with `scale * A`, less its column means if `center`, and with the adjoint of that."""
     context, rows = matrix.context, matrix.pattern.shape[0]
     shares = matrix.xp.full((1, rows), 1 / rows, dtype=matrix.values.dtype, device=matrix.pattern.device)
+
+    # With short columns, each product would gather all the values. Their copy is then smaller than the vectors are.
+    flipped = Operator(*transpose(*matrix)) if matrix.pattern.nnz < 2 * k * matrix.pattern.shape[1] else None
 
     def centred(block: Array) -> Array:
         return block - shares @ block if center else block
@@ -62,7 +65,8 @@ def _products(matrix: Operator, center: bool, scale: float) -> tuple[Map, Map]:
         return block if scale == 1 else block * scale
 
     def adjoint(block: Array) -> Array:
-        return conjugate(context, times(matrix, conjugate(context, scaled(centred(block))), transpose=True))
+        block = conjugate(context, scaled(centred(block)))
+        return conjugate(context, times(matrix, block, transpose=True) if flipped is None else times(flipped, block))
 
     return lambda block: centred(times(matrix, scaled(block))), adjoint
 
@@ -74,7 +78,7 @@ def singular_triplets(context: Context, values: Array, a: Pattern, k: int, cente
     matrix = _without_offsets(matrix) if center else matrix
     left, right = (Space(_OP, matrix, length) for length in a.shape)
     scale = left.scale_for(times(matrix, right.random(1)))
-    forward, adjoint = _products(matrix, center, scale)
+    forward, adjoint = _products(matrix, center, scale, k)
     is_tall = a.shape[0] >= a.shape[1]
     long, short, lengthen, shorten = (left, right, forward, adjoint) if is_tall else (right, left, adjoint, forward)
 

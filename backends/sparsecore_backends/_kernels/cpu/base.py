@@ -82,7 +82,7 @@ class CpuBase(HostKernels):
             return array.copy()
         if array.strides[-1] == array.itemsize or array.shape[-1] <= 1:
             return array
-        if array.ndim == 1 or array.size < 1 << 14:
+        if array.ndim != 2 or array.size < 1 << 14:
             return np.ascontiguousarray(array)
         return self.copy_into(aligned_empty(array.shape[0], array.shape[1], array.dtype), array)
 

@@ -50,9 +50,12 @@ class Kernels(PatternKernels):
             return None
         views, leave = [self.viewer(array) or self.view for array in operands], self.exit(operands[0].dtype)
 
-        def call(pattern: CsrPattern, *args: Any) -> Array:
-            result = kernel(pattern, *map(operator.call, views, args), *args[len(views) :])
+        def hand_over(result: Array) -> Array:
             return self.lend(result) if result.dtype == self.xp.int64 else leave(result)
+
+        def call(pattern: CsrPattern, *args: Any) -> Any:
+            result = kernel(pattern, *map(operator.call, views, args), *args[len(views) :])
+            return tuple(map(hand_over, result)) if isinstance(result, tuple) else hand_over(result)
 
         return call
 

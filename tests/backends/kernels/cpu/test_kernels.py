@@ -345,3 +345,18 @@ def test_an_overridden_product_is_not_bypassed():
 
     for backend in (Wrapper(), Subclass()):
         assert (sc.eye(2, backend=backend) @ np.ones(2)).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(3, "float32"), (16, "float64"), (5, "complex64")])
+@pytest.mark.parametrize("nnz", [30_000, 200_000])
+def test_a_narrow_transposed_product_needs_no_plan_if_the_columns_are_long(nnz, width, dtype):
+    rng = np.random.default_rng(0)
+    data = random_data(rng, (700, 90), nnz, dtype)
+    a, y = sc.CsrTensor.from_data(data, COMPILED), whole_numbers(rng, (700, width), dtype)
+    expected = summed(a).T @ y
+    np.testing.assert_array_equal(a.transpose_matmul(y), expected, strict=True)
+    np.testing.assert_array_equal(a.transpose_matmul(np.asfortranarray(y)), expected, strict=True)
+    assert a.plan_nbytes == 0
+    rounded = a.transpose_matmul(y / 3)
+    sc.set_num_threads(1)
+    assert a.transpose_matmul(y / 3).tobytes() == rounded.tobytes()

@@ -2,6 +2,7 @@
 
 from .arithmetic import (
     add,
+    bits_not_below,
     challenge,
     clear_below,
     convert,
@@ -12,14 +13,18 @@ from .arithmetic import (
     full,
     largest,
     maximum,
+    maximum_of_every,
     multiply,
     multiply_add,
     multiply_max,
     multiply_min,
+    repeated,
     splat,
     subtract,
     total,
+    total_of_every,
     totals,
+    where_bits,
     where_equal,
 )
 from .exponential import exp
@@ -46,6 +51,7 @@ from .memory import (
 
 __all__ = [
     "add",
+    "bits_not_below",
     "challenge",
     "clear_below",
     "convert",
@@ -64,6 +70,7 @@ __all__ = [
     "load_first",
     "load_flat",
     "maximum",
+    "maximum_of_every",
     "multiply",
     "multiply_add",
     "multiply_max",
@@ -71,6 +78,7 @@ __all__ = [
     "places",
     "prefetch",
     "prefetch_flat",
+    "repeated",
     "scatter",
     "set_element",
     "splat",
@@ -80,8 +88,10 @@ __all__ = [
     "stream",
     "subtract",
     "total",
+    "total_of_every",
     "totals",
     "transpose_tile",
+    "where_bits",
     "where_equal",
     "zeros",
 ]

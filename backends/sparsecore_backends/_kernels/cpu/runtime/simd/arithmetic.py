@@ -210,6 +210,54 @@ def largest(_: Any, vector: Any) -> Any:
     )
 
 
+def _of_every(combine: Callable[..., Any]) -> Callable[..., Any]:
+    @intrinsic
+    def of_every(_: Any, period: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            folded = _folded(builder, args[1], combine, lanes_of(period))
+            return pick(builder, folded, [lane % lanes_of(period) for lane in range(vector.lanes)])
+
+        return vector(period, vector), emit
+
+    return of_every
+
+
+# Give each real lane the largest, or the sum, of the lanes that lie a multiple of `period` from it.
+maximum_of_every, total_of_every = _of_every(_emit_maximum), _of_every(_emit_add)
+
+
+@intrinsic
+def repeated(_: Any, vector: Any, lanes: Any) -> Any:
+    """Return copies of a real vector, one after another, in so many lanes."""
+    picks = [lane % vector.lanes for lane in range(lanes_of(lanes))]
+    return Vector(vector.dtype, len(picks))(vector, lanes), lambda context, builder, _, args: pick(
+        builder, args[0], picks
+    )
+
+
+@intrinsic
+def where_bits(_: Any, bits: Any, vector: Any, rest: Any) -> Any:
+    """Return the real vector's lanes for the bits that are set, from the lowest on, and those of `rest` elsewhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        own = ir.Constant(ir.VectorType(I32, vector.lanes), [1 << lane for lane in range(vector.lanes)])
+        is_set = builder.icmp_unsigned("==", builder.and_(_emit_splat(builder, args[0], vector.lanes), own), own)
+        return builder.select(is_set, args[1], args[2])
+
+    return vector(types.uint32, vector, vector), emit
+
+
+@intrinsic
+def bits_not_below(_: Any, first: Any, second: Any) -> Any:
+    """Return a word with a bit for each real lane, which is set unless the first is less than the second."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered(">=", *args), ir.IntType(first.lanes))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.uint64(first, first), emit
+
+
 @intrinsic
 def convert(_: Any, vector: Any, like: Any) -> Any:
     """Return the lanes in the dtype of a vector or an array, which is of their kind."""
