@@ -58,7 +58,8 @@ def _check_entries(block: Block, header: Header) -> None:
 
 def _read_coordinates(stream: TextIO, header: Header) -> Coordinates:
     # The memory that a false claim sets aside is never touched.
-    rows, columns = np.empty((2, header.entries), index_dtype(np, header.shape, header.entries))
+    dtype: np.dtype[np.signedinteger] = index_dtype(np, header.shape, header.entries)
+    rows, columns = np.empty(header.entries, dtype), np.empty(header.entries, dtype)
     values, done = np.empty(header.entries, _values(np.empty(0, header.columns), header).dtype), 0
     for block in read_blocks(stream, header):
         _check_entries(block, header)

@@ -83,6 +83,7 @@ _A, _Q, _K = sc.eye(3, 5), np.ones((3, 4)), np.ones((5, 4))
         (lambda: _A.attention(np.ones((2, 3, 4)), np.ones((3, 5, 4)), _K), sc.ShapeError, "broadcast"),
         (lambda: _A.attention(1j * _Q, _K, _K), sc.DTypeError, "complex"),
         (lambda: _A.attention(_Q, _K, _K, "1"), sc.DTypeError, "scale must be a real number"),
+        (lambda: _A.attention(_Q, _K, _K, np.ones(4)), sc.ShapeError, r"shape \(H, 1, 1\)"),
         (lambda: _A.attention(_Q, torch.ones(5, 4), _K), sc.BackendError, "k must be one of its dense arrays"),
         (lambda: _A.with_values(np.eye(3, dtype=bool)).attention(_Q, _K, _K), sc.UnsupportedError, "block_diag"),
     ],

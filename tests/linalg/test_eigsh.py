@@ -174,6 +174,7 @@ _INDEFINITE = sc.diags([0.9, 1.0, 0.9], [-1, 0, 1], shape=(144, 144))
         (lambda: eigsh(_A, M=_INDEFINITE, sigma=0), sc.SolveError, "M is not positive definite"),
         (lambda: eigsh(sc.diag([1.0, 2, 3]), 1, sigma=2, which="LA"), sc.SolveError, "singular, as sigma is an eigen"),
         (lambda: eigsh(sc.diag([1.0, 2, 0]), 1, sc.diag([1.0, 1, 0]), 0), sc.SolveError, "null vector in common"),
+        (lambda: eigsh(sc.eye(3), 3, sc.diag([1.0, 1, 0]), 0), sc.SolveError, "a mass to 2 unknowns.*Lower k"),
         (lambda: eigsh(_A, 0), sc.OptionError, "k must be from 1 to 144; got 0"),
         (lambda: eigsh(_A, 145), sc.OptionError, "k must be from 1 to 144; got 145"),
         (lambda: eigsh(_A, 2.0), sc.DTypeError, "k must be an integer"),
@@ -198,3 +199,18 @@ def test_a_run_that_stalls_reports_its_progress_and_is_refused(monkeypatch, capl
     with caplog.at_level(logging.INFO, "sparsecore"), pytest.raises(sc.SolveError, match=r"no convergence.*sigma=0"):
         eigsh(from_scipy(poisson(2500, 1)), 3, which="SA")
     assert any("eigsh: 0 of 3 pairs after" in message for message in caplog.messages)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("offset", [0, 1e-14, 1e-11, 3e-9, 1e-6])
+def test_sigma_may_be_an_eigenvalue_or_all_but_one(offset, dtype):
+    matrix, spectrum = poisson(18).astype(dtype), grid_spectrum(18, 2)
+    for sigma in np.unique(spectrum[:20]) + offset:
+        w, _ = eigsh(from_scipy(matrix), 6, sigma=sigma)
+        expected = np.sort(abs(spectrum - sigma))[:6]
+        np.testing.assert_allclose(np.sort(abs(w - sigma)), expected, atol=1e-5 if dtype == "float32" else 1e-10)
+
+
+def test_a_hub_with_too_many_neighbours_for_single_precision():
+    star = sc.CsrTensor.from_coo(np.zeros(300_000, int), np.arange(1, 300_001), None, (300_001,) * 2, dtype="float32")
+    np.testing.assert_allclose(eigsh(star + star.T, 2)[0], np.array([-1, 1]) * 300_000**0.5, rtol=1e-4)

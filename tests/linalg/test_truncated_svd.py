@@ -142,3 +142,22 @@ def test_blas_gets_its_threads_back_after_calls_that_overlap():
         results = list(pool.map(lambda k: truncated_svd(A, k)[1][0], [2, 9, 5, 3]))
     assert results == pytest.approx([np.linalg.norm(A.toarray(), 2)] * 4)
     assert threadpoolctl.threadpool_info()[: len(before)] == before
+
+
+@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize("shape", [(900, 200), (150, 300)], ids=str)
+@pytest.mark.parametrize("backend", ["numpy", "torch"])
+def test_a_column_of_timestamps_hides_nothing_in_single_precision(backend, shape, center):
+    dense = sparse_array(shape, "float32")
+    dense[:, 3] = 1.7e9 + np.random.default_rng(0).uniform(0, 3e8, shape[0])
+    exact = dense - center * dense.mean(axis=0, dtype=float)
+    s = truncated_svd(from_dense(dense, backend=backend), 10, center)[1]
+    np.testing.assert_allclose(s, np.linalg.svd(exact, compute_uv=False)[:10].astype("float32"), rtol=1e-5, strict=True)
+
+
+def test_a_long_column_with_a_large_mean_and_one_absent_cell():
+    dense = sparse_array((300_000, 8), "float32", 0.3)
+    dense[1:, 0] += 1000
+    dense[0, 0] = 0
+    expected = np.linalg.svd(dense - dense.mean(axis=0, dtype=float), compute_uv=False)
+    np.testing.assert_allclose(truncated_svd(from_dense(dense), 4, center=True)[1], expected[:4], rtol=2e-5)

@@ -39,6 +39,8 @@ def attention(a: Pattern, q: Any, k: Any, v: Any, scale: Any) -> Array:
     elif not isinstance(scale, numbers.Real):
         if not is_array(scale):
             raise DTypeError(f"{_OP}: scale must be a real number or an array; got {type_name(scale)}.")
+        if scale.ndim and scale.shape[-1] != 1:
+            raise ShapeError(f"{_OP}: for one scale for each head, give it shape (H, 1, 1); got {tuple(scale.shape)}.")
         # It may be learned, or differ from head to head.
         q, scale = q * context.operand(_OP, "scale", scale, a.device), 1.0
     operands = context.promote(_OP, q, k, v, default=default_float(xp))

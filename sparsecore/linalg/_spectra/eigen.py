@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,12 @@ from .._operator import Operator, norms
 from .._superlu import ZeroPivotError
 from .._symmetry import require_finite, require_hermitian, row_sizes
 from .lanczos import Problem, Wanted, extreme_pairs
+from .precision import DOUBLE, InaccurateError
 from .space import Map, Small, Space, times
 
 _OP = "eigsh"
-_DOUBLE = np.finfo(np.float64).eps
-# A sigma that is an eigenvalue moves by this share of the matrix: enough to make it regular, and too little to matter.
-_NUDGE = 1e-12
+# A sigma that is an eigenvalue moves by these shares of the matrix in turn, which reorder nothing but ties.
+_NUDGES = 1e-12, 1e-9
 _USE_SIGMA = "Pass a sigma near the eigenvalues that you want, such as sigma=0 for the lowest modes."
 
 
@@ -33,13 +34,13 @@ def _wanted(which: str, k: int, centre: float = 0.0) -> list[Wanted]:
     return [Wanted({"LM": np.abs, "LA": np.positive, "SA": np.negative}[which], k, centre)]
 
 
-def _solver(space: Space, factors: HostFactors) -> Map:
-    """Return the solve of a block, which is checked only through the eigenpairs that it leads to."""
+def _solver(space: Space, factors: HostFactors, before: Map) -> Map:
+    """Return the solve for `before(block)`, which is checked only through the eigenpairs that it leads to."""
     operator, substitute = factors.equations.operator, factors.substitute
     needs_refining = factors.condition.backward_error > 1000 * space.precision
 
     def solve(block: Array) -> Array:
-        b = np.asfortranarray(space.to_host(block))
+        b = np.asfortranarray(space.to_host(before(block)))
         x = substitute(b, False)
         return space.from_host(x + substitute(b - operator(x), False) if needs_refining else x)
 
@@ -52,7 +53,7 @@ def _regular_factors(matrix: Any) -> HostFactors | None:
         factors = stable_factors(_OP, matrix, INDEFINITE)
     except (SolveError, ZeroPivotError):
         return None
-    return factors if factors.condition.radius * _DOUBLE < 1 else None
+    return factors if factors.condition.radius * DOUBLE < 1 else None
 
 
 def _typical(sizes: Small) -> float:
@@ -60,38 +61,45 @@ def _typical(sizes: Small) -> float:
     return float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
 
 
-def _shifted_factors(a: Operator, m: Operator | None, sigma: float, which: str) -> tuple[HostFactors, float]:
-    """Factorise `A - sigma * M`, in double precision. Return the sigma that was used, too."""
+def _shifted(a: Operator, m: Operator | None, sigma: float, may_move: bool) -> Iterator[tuple[HostFactors, float]]:
+    """Yield the factors of `A - sigma * M` in double precision, with their sigma; and then those of others nearby."""
     stiffness = on_host(f"{_OP} with sigma", assemble(a))
     stiffness = stiffness.astype(np.promote_types(stiffness.dtype, np.float64), copy=False)
     mass = imported("scipy.sparse").eye_array(a.pattern.shape[0]) if m is None else on_host(_OP, assemble(m))
     mass = mass.tocsr().astype(stiffness.dtype, copy=False)
-    factors = _regular_factors(stiffness - sigma * mass)
-    if factors is None and which == "LM":
-        scale = _typical(abs(stiffness).sum(axis=1)) / (_typical(abs(mass).sum(axis=1)) or 1.0)
-        sigma -= _NUDGE * (max(scale, abs(sigma)) or 1.0)
-        factors = _regular_factors(stiffness - sigma * mass)
-    if factors is None:
-        shift = "sigma * I" if m is None else "sigma * M"
-        common = "" if m is None else " If that does not help, A and M have a null vector in common."
-        raise SolveError(f"{_OP}: A - {shift} is singular, as sigma is an eigenvalue. Move sigma a little.{common}")
-    return factors, sigma
+    scale = max(abs(sigma), _typical(abs(stiffness).sum(axis=1)) / (_typical(abs(mass).sum(axis=1)) or 1.0)) or 1.0
+    for moved in (sigma, *(sigma - nudge * scale for nudge in _NUDGES if may_move)):
+        if (factors := _regular_factors(stiffness - moved * mass)) is not None:
+            yield factors, moved
+
+
+def _count_masses(space: Space, mass: Operator, k: int) -> int:
+    """A lumped mass matrix may give some unknowns no mass. Their eigenvalues are infinite."""
+    masses = space.to_host(assemble(mass).diagonal()).real
+    if masses[at := masses.argmin()] < 0:
+        raise SolveError(f"{_OP}: M is not positive definite, as M[{at}, {at}] is {masses[at]:.3g}.")
+    if k > (count := int(np.count_nonzero(masses))):
+        raise SolveError(f"{_OP}: M gives a mass to {count} unknowns, so only as many eigenvalues are finite. Lower k.")
+    return count
 
 
 def _by_inversion(space: Space, a: Operator, k: int, sigma: float, which: str) -> Array:
+    shift, common = "I", ""
     if space.mass is not None:
-        # A lumped mass matrix may give some unknowns no mass. Their eigenvalues are infinite.
-        masses = space.to_host(assemble(space.mass).diagonal()).real
-        space.dimension = int(np.count_nonzero(masses))
-        if masses.min() < 0 or k > space.dimension:
-            at = masses.argmin()
-            raise SolveError(f"{_OP}: M is not positive definite, as M[{at}, {at}] is {masses[at]:.3g}.")
-    factors, sigma = _shifted_factors(a, space.mass, sigma, which)
-    solve, advice = _solver(space, factors), "Move sigma nearer to the eigenvalues that you want."
-    cost = 4 * factors.superlu.nnz
-    problem = Problem(space, lambda block: solve(space.weighted(block)), cost, advice, is_inverse=True)
-    inverses, vectors = extreme_pairs(problem, *_wanted(which, k))
-    return _judged(space, a, sigma + 1 / inverses, vectors, sigma)
+        space.dimension = _count_masses(space, space.mass, k)
+        shift, common = "M", " If that does not help, A and M have a null vector in common."
+    failure: Exception = SolveError(
+        f"{_OP}: A - sigma * {shift} is singular, as sigma is an eigenvalue. Move sigma a little.{common}"
+    )
+    for factors, moved in _shifted(a, space.mass, sigma, may_move=which == "LM"):
+        advice = "Move sigma nearer to the eigenvalues that you want, but not onto one."
+        problem = Problem(space, _solver(space, factors, space.weighted), 4 * factors.superlu.nnz, advice, True)
+        inverses, vectors = extreme_pairs(problem, *_wanted(which, k))
+        try:
+            return _judged(problem, a, moved + 1 / inverses, vectors, moved)
+        except InaccurateError as error:
+            failure = error
+    raise failure
 
 
 def _by_products(space: Space, a: Operator, wanted: list[Wanted]) -> Array:
@@ -99,13 +107,14 @@ def _by_products(space: Space, a: Operator, wanted: list[Wanted]) -> Array:
         problem = Problem(space, lambda block: times(a, block), a.pattern.nnz, _USE_SIGMA)
     else:
         factors = Definite(_OP, "M", space.mass).factors
-        solve, cost = _solver(space, factors), a.pattern.nnz + factors.superlu.nnz
-        problem = Problem(space, lambda block: solve(times(a, block)), cost, _USE_SIGMA)
-    return _judged(space, a, *extreme_pairs(problem, *wanted))
+        solve = _solver(space, factors, lambda block: times(a, block))
+        problem = Problem(space, solve, a.pattern.nnz + factors.superlu.nnz, _USE_SIGMA)
+    return _judged(problem, a, *extreme_pairs(problem, *wanted))
 
 
-def _judged(space: Space, a: Operator, values: Small, vectors: Array, sigma: float = 0.0) -> Array:
+def _judged(problem: Problem, a: Operator, values: Small, vectors: Array, sigma: float = 0.0) -> Array:
     """Return the pairs as `eigenpairs` does, if their true residuals are small."""
+    space = problem.space
     weighted, precision, sizes = space.weighted(vectors), space.precision, space.to_host(row_sizes(a))
     blocks = times(a, vectors) - weighted * space.from_host(values), weighted, vectors
     residuals, weights, lengths = (space.to_host(norms(space.context, block)) for block in blocks)
@@ -114,11 +123,7 @@ def _judged(space: Space, a: Operator, values: Small, vectors: Array, sigma: flo
     # That follows the largest row. But if that is a penalty, its rounding may exceed the other rows altogether.
     rounding = np.minimum(rounding, precision**0.25 * (_typical(sizes) or np.inf) * lengths)
     if not (residuals <= precision**0.5 * abs(values) * weights + rounding).all():
-        wider = " Or use double precision (float64)." if precision > _DOUBLE else ""
-        raise SolveError(
-            f"{_OP}: rounding in {space.dtype} has left the eigenpairs inaccurate, as some rows, or sigma, are so much "
-            f"larger than the rest. {_USE_SIGMA}{wider}"
-        )
+        raise InaccurateError(f"{_OP}: rounding has left the eigenpairs inaccurate. {problem.advice}")
     order = np.argsort(values, kind="stable")
     vectors = space.combine(vectors, np.diag(space.turned_upright(vectors))[:, order])
     return space.xp.concat([space.from_host(values[None, order]), vectors])

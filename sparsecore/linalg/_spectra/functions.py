@@ -7,7 +7,7 @@ import numbers
 from typing import Any, Literal, TypeVar
 
 from ..._contract.aliases import Array
-from ..._contract.errors import OptionError, ShapeError
+from ..._contract.errors import OptionError, ShapeError, UnsupportedError
 from ..._contract.protocol import SparseOps
 from ..._contract.shapes import broadcast, dims
 from ..._csr.constants import constant, constant_integer
@@ -31,8 +31,11 @@ def _count(op: str, k: Any, shape: tuple[int, int]) -> int:
 def _shift(sigma: Any) -> tuple[bool, float]:
     if sigma is None:
         return False, 0.0
-    # An earlier eigenvalue makes a natural shift.
-    sigma = constant("eigsh", sigma).item() if is_array(sigma) and sigma.ndim == 0 else sigma
+    try:
+        # An earlier eigenvalue makes a natural shift.
+        sigma = constant("eigsh", sigma).item() if is_array(sigma) and sigma.ndim == 0 else sigma
+    except UnsupportedError:
+        raise UnsupportedError("eigsh: sigma cannot be traced. Pass a Python number.") from None
     if not isinstance(sigma, numbers.Real) or not math.isfinite(sigma):
         raise OptionError(f"eigsh: sigma must be a finite real number, or None; got {sigma!r}.")
     return True, float(sigma)

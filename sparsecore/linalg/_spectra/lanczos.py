@@ -192,7 +192,10 @@ class _Run:
         """Return how many converged values dwarf all the others, if some of those are wanted too; else 0."""
         sizes = abs(values)
         largest_after = np.maximum.accumulate(sizes[::-1])[::-1]
-        are_dwarfed = largest_after[: min(converged + 1, self._wanted.count)] < self._space.precision**0.4 * sizes[0]
+        # An operator that is all but singular has far more noise than rounding alone would give it.
+        spoilt = min(self._noise / self._space.precision**0.5, sizes[0] / 100)
+        bar = max(self._space.precision**0.4 * sizes[0], spoilt)
+        are_dwarfed = largest_after[: min(converged + 1, self._wanted.count)] < bar
         return int(are_dwarfed.argmax())
 
     def _up_to_copies(self, values: Small, allowed: Small) -> int:

@@ -8,8 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ..._contract.aliases import Array
 from ..._contract.primitive import Derivative, Primitive
 from ..._dispatch.context import Context
@@ -19,6 +17,7 @@ from ..._primitives.missing import OF_VECTORS, missing
 from ..._primitives.products import matmul, sampled_matmul
 from .._operator import Operator
 from .eigen import eigenpairs
+from .precision import accurately
 from .singular import singular_triplets
 
 WHICH = ("LM", "SM", "LA", "SA", "BE")
@@ -52,10 +51,8 @@ def _derivative(*operands: _Sides) -> Derivative:
     return Derivative("of result", tuple(map(gradient, operands)), tuple(map(tangent, operands)))
 
 
-# A failure is raised, and not warned of.
-@np.errstate(all="ignore")
 def _eigenpairs(a: Operator, m: Operator | None, k: int, which: int, has_sigma: bool, sigma: float) -> Array:
-    return eigenpairs(a, m, k, sigma if has_sigma else None, WHICH[which])
+    return accurately(eigenpairs, a, m, k, sigma if has_sigma else None, WHICH[which])
 
 
 def _eigenvectors(context: Context, result: Array, a: Pattern, *rest: Any) -> tuple[Array, Array, Pattern]:
@@ -98,7 +95,7 @@ truncated_svd = Primitive(
     ranks=(1,),
     operand_shapes=lambda values, a, k, center: ((a.nnz,),),
     core_shape=lambda values, a, k, center: (1 + a.shape[0] + a.shape[1], k),
-    kernel=np.errstate(all="ignore")(singular_triplets),
+    kernel=lambda context, values, a, *options: accurately(singular_triplets, Operator(a, values), *options),
     traceable=None,
     derivative=_derivative(_singular_vectors),
 )

@@ -7,25 +7,27 @@ import math
 import numpy as np
 
 from ..._contract.aliases import Array
-from ..._contract.errors import SolveError
 from ..._csr.reordering import transpose, without_duplicates
-from ..._dispatch.context import Context
-from ..._pattern.pattern import Pattern
 from ..._pattern.plans import column_counts
 from ..._primitives.casts import conjugate
 from ..._primitives.lines import spread
 from .._operator import Operator, norms
 from .._symmetry import require_finite
 from .lanczos import Problem, Wanted, extreme_pairs
+from .precision import DOUBLE, InaccurateError
 from .space import Map, Space, times
 
 _OP = "truncated_svd"
 
 
-def _column_means(matrix: Operator) -> Array:
+def _shares(matrix: Operator) -> Array:
+    """Return the column whose dot product with another is that one's mean."""
     rows = matrix.pattern.shape[0]
-    shares = matrix.xp.full((rows, 1), 1 / rows, dtype=matrix.values.dtype, device=matrix.pattern.device)
-    return times(matrix, shares, transpose=True)[:, 0]
+    return matrix.xp.full((rows, 1), 1 / rows, dtype=matrix.values.dtype, device=matrix.pattern.device)
+
+
+def _column_means(matrix: Operator) -> Array:
+    return times(matrix, _shares(matrix), transpose=True)[:, 0]
 
 
 def _without_offsets(matrix: Operator) -> Operator:
@@ -52,9 +54,7 @@ def _without_offsets(matrix: Operator) -> Operator:
 
 def _products(matrix: Operator, center: bool, scale: float, k: int) -> tuple[Map, Map]:
     """Return the products with `scale * A`, less its column means if `center`, and with the adjoint of that."""
-    context, rows = matrix.context, matrix.pattern.shape[0]
-    shares = matrix.xp.full((1, rows), 1 / rows, dtype=matrix.values.dtype, device=matrix.pattern.device)
-
+    context, shares = matrix.context, _shares(matrix).T
     # With short columns, each product would gather all the values. Their copy is then smaller than the vectors are.
     flipped = Operator(*transpose(*matrix)) if matrix.pattern.nnz < 2 * k * matrix.pattern.shape[1] else None
 
@@ -71,9 +71,9 @@ def _products(matrix: Operator, center: bool, scale: float, k: int) -> tuple[Map
     return lambda block: centred(times(matrix, scaled(block))), adjoint
 
 
-def singular_triplets(context: Context, values: Array, a: Pattern, k: int, center: bool) -> Array:
+def singular_triplets(matrix: Operator, k: int, center: bool) -> Array:
     """Return the singular values as a row, above `U`, above `V`."""
-    xp, matrix = context.xp, Operator(a, values)
+    context, xp, a = matrix.context, matrix.xp, matrix.pattern
     require_finite(_OP, "A", matrix)
     matrix = _without_offsets(matrix) if center else matrix
     left, right = (Space(_OP, matrix, length) for length in a.shape)
@@ -90,13 +90,14 @@ def singular_triplets(context: Context, values: Array, a: Pattern, k: int, cente
     to_longs, sizes, from_shorts = np.linalg.svd(triangle)
     longs, shorts = long.combine(longs, to_longs), short.combine(shorts, from_shorts.conj().T)
 
-    # Rounding is in proportion to the matrix as it is stored, means and all.
-    means = right.to_host(_column_means(matrix) * scale) if center else 0
-    rounding = 100 * matrix.precision * (sizes[0] + math.sqrt(a.shape[0]) * np.linalg.norm(means))
+    allowed = matrix.precision**0.6 * sizes
+    if matrix.precision == DOUBLE:
+        # Nothing would do better. Rounding is in proportion to the matrix as it is stored, means and all.
+        means = right.to_host(_column_means(matrix) * scale) if center else 0
+        allowed = DOUBLE**0.5 * sizes + 100 * DOUBLE * (sizes[0] + math.sqrt(a.shape[0]) * np.linalg.norm(means))
     residuals = short.mapped(shorten, longs) - shorts * short.from_host(sizes)
-    if not (short.to_host(norms(context, residuals)) <= matrix.precision**0.5 * sizes + rounding).all():
-        wider = " Double precision (float64) would do." if matrix.precision > 1e-10 else ""
-        raise SolveError(f"{_OP}: rounding in {values.dtype} has left the singular vectors inaccurate.{wider}")
+    if not (short.to_host(norms(context, residuals)) <= allowed).all():
+        raise InaccurateError(f"{_OP}: rounding has left the vectors inaccurate. Scale the columns more alike.")
     del residuals
     u, v = (longs, shorts) if is_tall else (shorts, longs)
     signs = right.from_host(right.turned_upright(v))

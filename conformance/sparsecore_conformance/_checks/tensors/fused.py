@@ -26,7 +26,8 @@ def attention(S: Tensor, X: Array, Y: Array, Z: Array) -> Array:
 def _window(rows: int, reach: int) -> Handle:
     """Neighbouring rows share most columns, so a kernel may tile them."""
     within = np.tri(rows, rows + 3, dtype=bool) & ~np.tri(rows, rows + 3, -reach, dtype=bool)
-    return from_cells(*np.nonzero(within), within.shape)
+    cells = np.nonzero(within)
+    return from_cells(cells[0], cells[1], (rows, rows + 3))
 
 
 def _operands(pattern: Handle, draw: Draw, heads: int) -> dict[str, Input]:
