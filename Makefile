@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Two processes share the cores, so torch's idle OpenMP threads must sleep and not spin. Ours ignore the setting.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
-SLOW_TESTS := tests/project/test_examples.py tests/distributed tests/conformance
+SLOW_TESTS := tests/project/test_examples.py tests/distributed tests/conformance tests/scipy_users/test_scipys_own_tests.py
 SLOW_TESTS += $(addprefix tests/backends/,torch/test_compile.py torch/test_graphs.py kernels/cpu/test_runtime.py)
 SLOW_TESTS += $(addprefix tests/backends/kernels/cpu/,test_cache.py test_attention.py)
 # Single tests in the other files: half precision on torch compiles many kernels, and the others take a process each.

@@ -1,9 +1,10 @@
-"""A jitted SpMM, forward and backward, beside `jax.experimental.sparse`: `python -m benchmarks.jax_step`."""
+"""Jitted training steps, on a fixed matrix and on a new graph each time: `python -m benchmarks.jax_step`."""
 
 from __future__ import annotations
 
 import argparse
 import statistics
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -45,13 +46,50 @@ def contenders(name: str, width: int) -> dict[str, Step]:
     }
 
 
+def on_new_graphs(edges: int, width: int, steps: int = 21) -> list[float]:
+    """Return the median time for the gradients of three layers: with `spmm`, and with a gather and `segment_sum`."""
+    rng, nodes = np.random.default_rng(0), edges // 10
+    x = jnp.asarray(rng.standard_normal((nodes, width), np.float32))
+    weights = jnp.asarray(rng.standard_normal((3, width, width), np.float32) / width)
+
+    def ours(rows: Any, cols: Any, values: Any, h: Any) -> Any:
+        return sc.spmm(rows, cols, values, (nodes, nodes), h)
+
+    def theirs(rows: Any, cols: Any, values: Any, h: Any) -> Any:
+        return jax.ops.segment_sum(values[:, None] * h[cols], rows, nodes)
+
+    def loss(weights: Any, multiply: Any, *graph: Any) -> Any:
+        h = x
+        for weight in weights:
+            h = jnp.tanh(multiply(*graph, h @ weight))
+        return (h**2).sum()
+
+    step, turns = jax.jit(jax.grad(loss), static_argnums=1), []
+    for _ in range(steps):
+        graph = *jnp.asarray(rng.integers(0, nodes, (2, edges))), jnp.asarray(rng.random(edges, np.float32))
+        gradients, times = [], []
+        for multiply in (ours, theirs):
+            started = time.perf_counter()
+            gradients.append(np.asarray(step(weights, multiply, *graph)))
+            times.append(time.perf_counter() - started)
+        np.testing.assert_allclose(*gradients, atol=1e-4 * abs(gradients[1]).max())
+        turns.append(times)
+    return list(np.median(turns, axis=0))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--matrices", nargs="+", default=matrices.default_names())
     parser.add_argument("--width", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
     args, ratios = parser.parse_args(), []
-    print("| matrix | ours | BCSR | BCOO | the better one's time over ours |\n|---|--:|--:|--:|--:|")
+    print("| three layers on new edges | ours | `segment_sum` | its time over ours |\n|--:|--:|--:|--:|")
+    for edges in (10_000, 100_000, 1_000_000):
+        ours, theirs = on_new_graphs(edges, args.width)
+        print(
+            f"| {edges:,} | {format_seconds(ours)} | {format_seconds(theirs)} | **{theirs / ours:.2f}** |", flush=True
+        )
+    print("\n| matrix | ours | BCSR | BCOO | the better one's time over ours |\n|---|--:|--:|--:|--:|")
     for name in args.matrices:
         steps = contenders(name, args.width)
         for ours, *theirs in zip(*(step() for step in steps.values()), strict=True):

@@ -14,6 +14,7 @@ MODULES = [
     "sparsecore.linalg",
     "sparsecore.nn",
     "sparsecore.pyg",
+    "sparsecore.scipy",
     "sparsecore.distributed",
     "sparsecore_backends",
     "sparsecore.extensions",

@@ -15,7 +15,9 @@ import api_pages
 
 SECTIONS = {
     "Start": ["docs/tutorial", "docs/tensors", "docs/examples"],
-    "Guides": ["docs/from-scipy", "docs/torch", "docs/pyg", "docs/jax", "docs/gpu", "docs/writing-a-backend"],
+    "Guides": [
+        f"docs/{name}" for name in ("scikit-learn", "from-scipy", "torch", "pyg", "jax", "gpu", "writing-a-backend")
+    ],
     "Topics": [
         f"docs/{name}" for name in ("solving", "spectra", "attention", "structured", "distributed", "files", "backends")
     ],

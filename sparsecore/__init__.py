@@ -21,10 +21,11 @@ from ._contract.errors import (
 from ._contract.memory_space import MemorySpace
 from ._contract.protocol import Backend, CsrAddition, SparseOps
 from ._csr import hints as _hints
-from ._csr.building.assembler import Assembler, spmm
+from ._csr.building.assembler import Assembler
 from ._csr.building.diagonals import diag, diags, eye
 from ._csr.building.kronecker import kron
 from ._csr.building.sampling import random
+from ._csr.building.spmm import spmm
 from ._csr.building.stacking import block_diag, bmat, hstack, vstack
 from ._csr.tensor import CsrTensor
 from ._dispatch.registry import available_backends, get_backend, register_backend
@@ -34,7 +35,7 @@ from ._primitives.checked.backend import checked
 from ._structured.einsum import einsum
 from ._structured.tensor import StructuredTensor
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Assembler",

@@ -57,3 +57,9 @@ class NumpyBackend(NumpyArrayOps, CpuOps[NDArray[Any]]):
         first, second = Matrix(left, kernels.enter(left_values)), Matrix(right, kernels.enter(right_values))
         total = kernels.plain_add(first, second, alpha, beta)
         return NotImplemented if total is None else (left.adopt(total.pattern), total.values)
+
+    def untrusted_matmul(
+        self, indptr: Any, indices: Any, values: Any, rhs: Any, rows: int, is_by_rows: bool, /
+    ) -> NDArray[Any] | None:
+        """Multiply a matrix that has no handle, for `sparsecore.scipy`. Return None if an index is out of range."""
+        return compiled_kernels().untrusted_product(indptr, indices, values, rhs, rows, is_by_rows)

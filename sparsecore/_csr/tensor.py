@@ -1478,7 +1478,8 @@ class CsrTensor(Generic[B_co]):
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         raise DTypeError(
             "A CsrTensor never becomes dense implicitly, so other libraries cannot take it as an operand. "
-            "For SciPy, scikit-learn and the like, pass A.to_scipy()."
+            "For SciPy, scikit-learn and the like, pass A.to_scipy(), "
+            "or sparsecore.scipy.accelerate(A.to_scipy()) to keep the fast products."
         )
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:

@@ -67,9 +67,10 @@ class Context(BackendArrays):
         found = self.capabilities
         autodiff, devices = found.autodiff, found.devices
         self.differentiates, self.has_current_device = found.offers("differentiate"), found.offers("beside")
+        self.has_forms = found.offers("form_of")
         self.eagerly = autodiff.eagerly if found.offers("eagerly") else devices.beside
         self.beside, self.synchronize, self.constant = devices.beside, devices.synchronize, autodiff.stop_gradient
-        self._raw_form_of = self.form_of = autodiff.form_of if found.offers("form_of") else self._usual_form_of
+        self._raw_form_of = self.form_of = autodiff.form_of if self.has_forms else self._usual_form_of
         hidden = [name for name in ("differentiate", "autocast") if found.offers(name)]
         if hidden and not found.may_go_round("form_of", *hidden):
             self.form_of = _no_form

@@ -8,7 +8,7 @@ from .._contract.aliases import Array, Shape
 from .._dispatch.context import Context
 from .index_ops import IndexOps
 from .pattern import Pattern, around, from_indices
-from .plans import coordinates, index_arrays, inverse
+from .plans import coordinates, index_arrays, inverse, transposed
 
 
 class Remap(NamedTuple):
@@ -33,10 +33,12 @@ def merged(context: Context, rows: Array, columns: Array, shape: Shape) -> Remap
 
 def grouped(context: Context, rows: Array, columns: Array, shape: Shape) -> Remap:
     """Group validated coordinates by row, and otherwise keep them as given."""
-    xp = context.xp
-    order = xp.argsort(rows, stable=True)
-    indptr = IndexOps(xp).row_offsets(xp.take(rows, order), shape[0])
-    return Remap(from_indices(context, indptr, xp.take(columns, order), shape), rows.shape[0], order)
+    xp, count = context.xp, rows.shape[0]
+    # Transposing is the backend's own stable sort by column.
+    as_one_row = from_indices(context, xp.asarray([0, count], device=rows.device), rows, (1, shape[0]))
+    by_row, order = transposed(as_one_row)
+    indptr = by_row.cached(index_arrays)[0]
+    return Remap(from_indices(context, indptr, xp.take(columns, order), shape), count, order)
 
 
 def kept(a: Pattern, keep: Array, columns: Array | None = None, width: int | None = None) -> Remap:

@@ -29,7 +29,7 @@ def _largest(weight: Tensor, density: Any) -> Tensor:
 
 
 class SparseLinear(torch.nn.Module):
-    """`x @ weight.T + bias`, in the place of a `torch.nn.Linear`, for a weight with a fixed pattern.
+    """`x @ weight.T + bias`, in the place of a `torch.nn.Linear`, for a sparse weight.
 
     Parameters
     ----------

@@ -7,13 +7,22 @@ from typing import Any, NoReturn, Self
 
 import torch
 
-from .._contract.errors import BackendError, DTypeError, FormatError, SparseError, UnsupportedError
+from .._contract.errors import (
+    BackendError,
+    DTypeError,
+    FormatError,
+    OptionError,
+    ShapeError,
+    SparseError,
+    UnsupportedError,
+)
 from .._csr.tensor import CsrTensor, parts_of
 from .._pattern.plans import has_pattern_of
 from .._validate.arrays import type_name
 from . import _replicas, _stale
 from ._agreement import require_equal_patterns
 from ._fingerprint import Buffers, Fingerprint, hash_of
+from ._optimizers import Move, group_of
 
 _PATTERN_KEYS = ("indptr", "indices", "shape")
 
@@ -46,9 +55,9 @@ class _Parametrizations(torch.nn.ModuleDict):
 
 
 class CsrParameter(torch.nn.Module):
-    """A matrix with a fixed pattern and learnable values. Calling it returns the current `CsrTensor`.
+    """A matrix with learnable values. Calling it returns the current `CsrTensor`.
 
-    The pattern, and its plans, live as long as the module. The `state_dict` holds `values`, `indptr`,
+    The pattern, and its plans, last until `rewire` replaces it. The `state_dict` holds `values`, `indptr`,
     `indices` and `shape`; loading one validates it, and takes on its pattern if that differs.
     `torch.func.functional_call` computes with the pattern of a `state_dict` that it is given.
 
@@ -109,6 +118,60 @@ class CsrParameter(torch.nn.Module):
         if not torch.compiler.is_compiling():
             _stale.note_returned(matrix)
         return matrix
+
+    def rewire(self, B: CsrTensor[Any], optimizer: torch.optim.Optimizer | None = None) -> None:
+        """Take on the pattern and the values of `B`, as in pruning and regrowth. `values` stays the same `Parameter`.
+
+        An optimiser's state for each entry follows its cell, and starts afresh in a new cell. So does the gradient.
+
+        Parameters
+        ----------
+        B
+            A matrix of the same shape, with any number of entries. Its values are copied, in this module's dtype.
+        optimizer
+            The one that trains `values`. Those that have already taken a step outside `torch.compile` are found anyway.
+
+        Examples
+        --------
+        >>> import torch
+        >>> weight = CsrParameter(sc.CsrTensor.from_dense(torch.tensor([[1.0, 3.0, 2.0]])))
+        >>> weight.rewire(weight().topk(2), torch.optim.Adam(weight.parameters()))
+        >>> weight.values.detach()
+        tensor([3., 2.])
+        """
+        values = self._values_to_rewire(B, optimizer)
+        with torch.inference_mode(False), torch.no_grad():
+            new = _pattern_of(B.to_device(self.device))
+            move, grad = Move(self._pattern._pattern.on_device(self.device), new._pattern), self.values.grad
+            values = values.to(self.values, copy=True, memory_format=torch.contiguous_format)
+            self._retire_pattern()
+            self.values.data = values
+            self.values.grad = None if grad is None else move(grad)
+            self._set_pattern(new, self.device)
+            move.apply_to_optimizers(self.values, optimizer)
+
+    def _values_to_rewire(self, B: CsrTensor[Any], optimizer: torch.optim.Optimizer | None) -> torch.Tensor:
+        """Return those of `B`, once nothing stands in the way."""
+        op, own = "rewire", self._parameters.get("values")
+        values = parts_of(op, "B", B)[1]
+        if not isinstance(values, torch.Tensor):
+            raise BackendError(f"{op}: B is on backend {B.backend.name!r}. Pass B.to_backend('torch').")
+        if own is None or not _is_whole(own):
+            raise UnsupportedError(f"{op}: these values are pruned, parametrized or sharded. Undo that first.")
+        if B.shape != self.shape:
+            raise ShapeError(f"{op}: B must have this matrix's shape, {self.shape}; got {B.shape}.")
+        if values.is_complex() and not own.is_complex():
+            raise DTypeError(f"{op}: {own.dtype} values would drop the imaginary parts of B.")
+        if values.shape != own.shape and _replicas.is_replicated(self):
+            raise ShapeError(
+                f"{op}: DistributedDataParallel exchanges gradients for {own.shape[-1]} entries, so B must have as "
+                f"many; got {B.nnz}. Or wrap the model again afterwards."
+            )
+        if optimizer is not None and (not hasattr(optimizer, "param_groups") or group_of(optimizer, own) is None):
+            raise OptionError(
+                f"{op}: optimizer must be one that trains these values; this {type_name(optimizer)} does not."
+            )
+        return values
 
     def _pattern_of_this_call(self) -> CsrTensor[Any]:
         """`functional_call` may have brought another module's state."""

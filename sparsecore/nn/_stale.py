@@ -33,7 +33,7 @@ def disown_matrices(values: Tensor) -> None:
 def _refuse_gradient(*_: Any) -> NoReturn:
     raise UnsupportedError(
         "This backward pass is for a pattern that its CsrParameter has since replaced, so the gradient would go to "
-        "the wrong entries. Call backward before load_state_dict, or run the forward pass again."
+        "the wrong entries. Call backward before rewire or load_state_dict, or run the forward pass again."
     )
 
 

@@ -1,4 +1,4 @@
-"""GATConv's attention, which PyG finds in a dozen passes over the edges, as a sampled product and a sparse softmax.
+"""The attention of GATConv and GATv2Conv, which PyG finds in a dozen passes over the edges, on the pattern.
 
 No hook can stop `edge_update`. So one hook hands it no edges, and the other gives the true result in place of its own.
 """
@@ -10,37 +10,63 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch_geometric.nn import GATConv
+from torch_geometric.nn import GATConv, GATv2Conv, Linear, TransformerConv
 
-from ._graphs import Graph, Graphs
+from . import _gatv2
+from ._graphs import Graph, Graphs, is_ordinary
 from ._messages import Messages, in_edge_order, plain_index, unread_gather
 
-_PER_EDGE = ("alpha_j", "alpha_i", "index")
+# For each `edge_update` that we can replace, its name for what it gathers at the nodes.
+_GATHERED = {GATConv.edge_update: "alpha", GATv2Conv.edge_update: "x"}
+# For each `forward`, the place of `return_attention_weights` among its arguments.
+_ASKING = {GATConv.forward: 4, GATv2Conv.forward: 3, TransformerConv.forward: 3}
 
 
 def is_gat(layer: Any) -> bool:
-    return type(layer).edge_update is GATConv.edge_update and layer.node_dim == 0
+    return type(layer).edge_update in _GATHERED and layer.node_dim == 0
 
 
 def is_returned(layer: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
     """Tell whether a call of the layer may hand out its attention weights."""
-    asked = args[4] if len(args) > 4 else keywords.get("return_attention_weights")
-    return asked is not None or type(layer).forward is not GATConv.forward
+    if (place := _ASKING.get(type(layer).forward)) is None:
+        return True
+    return (args[place] if len(args) > place else keywords.get("return_attention_weights")) is not None
+
+
+def edge_features(layer: Any, given: Any, edges: int) -> Any:
+    """Return the features as a matrix, if the layer only multiplies them by `layer.lin_edge.weight`."""
+    linear = layer.lin_edge
+    if type(linear) is not Linear or linear.bias is not None or linear._forward_hooks or linear._forward_pre_hooks:
+        return None
+    return given if is_ordinary(given) and given.ndim == 2 and len(given) == edges else None
+
+
+def dropped(layer: Any, weights: Tensor, graph: Graph) -> Tensor:
+    """Apply the layer's dropout. It is drawn in the edges' order, so that a seed drops the same ones."""
+    if not (layer.training and layer.dropout):
+        return weights
+    return weights * graph.values(functional.dropout(weights.new_ones(weights.shape[::-1]), layer.dropout))
 
 
 def set_aside(layer: Any, arguments: dict[str, Any], graphs: Graphs) -> dict[str, Any]:
     """Return the arguments for `edge_update` with no edges left in them, if `attention` can do its work."""
+    name, given = _GATHERED[type(layer).edge_update], arguments.get("edge_attr")
     hooks = len(layer._edge_update_forward_pre_hooks) + len(layer._edge_update_forward_hooks)
-    has_edge_features = arguments.get("edge_attr") is not None and layer.lin_edge is not None
-    at_sources, at_targets = unread_gather(arguments.get("alpha_j")), unread_gather(arguments.get("alpha_i"))
-    if hooks != 2 or has_edge_features or at_sources is None or at_targets is None:
+    at_sources, at_targets = unread_gather(arguments.get(f"{name}_j")), unread_gather(arguments.get(f"{name}_i"))
+    if hooks != 2 or at_sources is None or at_targets is None:
         return arguments
     (of_sources, sources), (of_targets, targets) = at_sources, at_targets
     is_alike = (of_sources.shape[1:], of_sources.dtype) == (of_targets.shape[1:], of_targets.dtype)
     if not (is_alike and torch.equal(targets, plain_index(arguments["index"]))):
         return arguments
-    emptied = dict(zip(_PER_EDGE, (of_sources[:0], of_targets[:0], targets[:0]), strict=True))
-    emptied["index"].set_aside = graphs.find(targets, sources, len(of_targets)), of_sources, of_targets  # type: ignore[attr-defined]
+    emptied, features = {f"{name}_j": of_sources[:0], f"{name}_i": of_targets[:0], "index": targets[:0]}, None
+    if given is not None and layer.lin_edge is not None:
+        features = edge_features(layer, given[:, None] if given.ndim == 1 else given, len(targets))
+        if features is None or name != "x":
+            return arguments
+        emptied["edge_attr"] = features[:0]
+    graph = graphs.find(targets, sources, len(of_targets))
+    emptied["index"].set_aside = graph, of_sources, of_targets, features  # type: ignore[attr-defined]
     return arguments | emptied
 
 
@@ -58,10 +84,10 @@ def attention(layer: Any, arguments: dict[str, Any], graphs: Graphs) -> Messages
     """Return the weight of each edge in each head, if they were set aside."""
     if not hasattr(arguments.get("index"), "set_aside"):
         return None
-    graph, of_sources, of_targets = arguments["index"].set_aside
-    scores = functional.leaky_relu(_scores(graph, of_sources, of_targets), layer.negative_slope)
-    weights = graph.pattern.with_values(scores).softmax().values
-    if layer.training and layer.dropout:
-        # Drawn in the edges' order, so that a seed drops the same ones.
-        weights = weights * graph.values(functional.dropout(weights.new_ones(weights.shape[::-1]), layer.dropout))
-    return in_edge_order(weights, graph, graphs)
+    graph, of_sources, of_targets, features = arguments["index"].set_aside
+    if type(layer).edge_update is GATConv.edge_update:
+        scores = functional.leaky_relu(_scores(graph, of_sources, of_targets), layer.negative_slope)
+    else:
+        weight = None if features is None else layer.lin_edge.weight
+        scores = _gatv2.scores(graph, layer.negative_slope, layer.att, of_targets, of_sources, features, weight)
+    return in_edge_order(dropped(layer, graph.pattern.with_values(scores).softmax().values, graph), graph, graphs)

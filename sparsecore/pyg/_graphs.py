@@ -11,20 +11,27 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._csr.tensor import CsrTensor
+from .._csr.tensor import CsrTensor, assemble
+from .._dispatch.context import context_of
+from .._pattern.remap import grouped
 from ._modes import is_plain_gradient
+from ._usage import Tally
 
 _GRAPHS_PER_LAYER = 4
 
 
-def node_count(index: Any) -> int | None:
-    """Return one more than the largest node of a list. None if it is no such list, which PyG must be left to say."""
+def is_ordinary(x: Any) -> bool:
+    return type(x) in (Tensor, torch.nn.Parameter) and x.layout == torch.strided and x.is_floating_point() and x.is_cpu
+
+
+def is_within(index: Any, nodes: int) -> bool:
+    """Tell whether this lists some of so many nodes. If not, PyG must be left to say what is wrong."""
     if type(index) is not Tensor or index.ndim != 1 or index.dtype not in (torch.int32, torch.int64):
-        return None
+        return False
     if not (index.is_cpu and len(index)):
-        return None
+        return False
     least, greatest = index.aminmax()
-    return int(greatest) + 1 if least >= 0 else None
+    return int(least) >= 0 and int(greatest) < nodes
 
 
 def _permuted(weights: Tensor, graph: Graph, undo: bool) -> Tensor:
@@ -64,11 +71,16 @@ class Graph:
         # Out of inference mode, as a later call may train.
         with torch.inference_mode(False):
             self._targets, self._sources = targets.clone(), sources.clone()
-            # The number of each edge travels as its value.
-            numbers = torch.arange(len(targets), dtype=torch.float64, device="cpu")
-            numbered = CsrTensor.from_coo(targets, sources, numbers, (rows, int(sources.max()) + 1), False)
-            self.edges: Tensor = numbered.values.long()
-            self.pattern: CsrTensor[Any] = numbered.with_values(torch.zeros((), device="cpu").expand(len(targets)))
+            plan = grouped(context_of("torch"), targets, sources, (rows, int(sources.max()) + 1))
+            self.edges: Any = plan.sources
+            self.pattern: CsrTensor[Any] = assemble((plan.pattern, torch.zeros((), device="cpu").expand(len(targets))))
+
+    @cached_property
+    def by_edge(self) -> CsrTensor[Any]:
+        """The same entries, each in the column of its edge."""
+        with torch.inference_mode(False):
+            shape = self.pattern.shape[0], len(self.edges)
+            return CsrTensor.from_csr(self.pattern.indptr, self.edges, self.pattern.values, shape)
 
     def has(self, targets: Tensor, sources: Tensor, rows: int) -> bool:
         if rows != self.pattern.shape[0]:
@@ -79,7 +91,9 @@ class Graph:
     def entries(self) -> Tensor:
         """The entry of each edge."""
         with torch.inference_mode(False):
-            return torch.empty_like(self.edges).scatter_(0, self.edges, torch.arange(len(self.edges), device="cpu"))
+            return torch.empty_like(self._targets).scatter_(
+                0, self.edges.long(), torch.arange(len(self.edges), device="cpu")
+            )
 
     def values(self, weights: Tensor) -> Tensor:
         """Return weights, whose first axis runs over the edges, as values for the pattern."""
@@ -93,11 +107,11 @@ _lock = threading.Lock()
 
 
 class Graphs:
-    """The graphs that one layer has met most recently, and how many products it has run on any."""
+    """The graphs that one layer has met most recently. Each call meets one for each of its `relations`."""
 
-    def __init__(self) -> None:
-        self._recent: collections.deque[Graph] = collections.deque(maxlen=_GRAPHS_PER_LAYER)
-        self.products = 0
+    def __init__(self, tally: Tally, relations: int) -> None:
+        self._recent: collections.deque[Graph] = collections.deque(maxlen=_GRAPHS_PER_LAYER - 1 + relations)
+        self.note_product = tally.note_product
 
     def find(self, targets: Tensor, sources: Tensor, rows: int) -> Graph:
         targets, sources = targets.long(), sources.long()

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .._contract.errors import UnsupportedError
-from ._graphs import Graph, Graphs, node_count
+from ._graphs import Graph, Graphs, is_within
 from ._ties import extreme
 
 _PROPERTIES = ("shape", "ndim", "dtype", "device", "layout", "is_cuda", "is_cpu", "requires_grad")
@@ -38,10 +38,6 @@ def plain_index(index: Any) -> Any:
     return index.as_tensor() if hasattr(index, "as_tensor") else index
 
 
-def _is_within(index: Any, size: int) -> bool:
-    return (count := node_count(index)) is not None and count <= size
-
-
 class Nodes(Tensor):
     """Node features, whose `index_select` gives `Messages`."""
 
@@ -61,7 +57,7 @@ class Nodes(Tensor):
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is Tensor.index_select and len(args) == 3 and isinstance(args[0], Nodes):
             x, axis, sources = args[0].plain(), args[1], plain_index(args[2])
-            if -x.ndim <= axis < x.ndim - 1 and axis != -1 and _is_within(sources, x.shape[axis]):
+            if -x.ndim <= axis < x.ndim - 1 and axis != -1 and is_within(sources, x.shape[axis]):
                 return Messages.of(_Recipe(x, None, sources, axis % x.ndim), args[0]._graphs)
         return _with_plain_tensors(function, args, kwargs)
 
@@ -224,7 +220,7 @@ class Messages(Tensor):
         with torch.autocast("cpu", enabled=False):
             x = x.contiguous()
             product = pattern.with_values(values).matmul(x) if reduce == "sum" else extreme(pattern, values, x, reduce)
-        self._graphs.products += 1
+        self._graphs.note_product()
         return out.add_(product.movedim(-2, axis))
 
 
@@ -247,11 +243,11 @@ def _values(recipe: _Recipe, graph: Graph) -> Tensor:
 
 
 def unread_gather(messages: object) -> tuple[Tensor, Tensor] | None:
-    """Return `(x, nodes)`, if these stand for the rows `x[nodes]` of a matrix and nothing has read them."""
+    """Return `(x, nodes)`, if these stand for the rows `x[nodes]` of an array and nothing has read them."""
     if not isinstance(messages, Messages) or messages._computed is not None:
         return None
-    x, weights, nodes, _ = messages._unchanged_recipe()
-    return (x, nodes) if weights is None and x.ndim == 2 else None
+    x, weights, nodes, axis = messages._unchanged_recipe()
+    return (x, nodes) if weights is None and axis == 0 else None
 
 
 def in_edge_order(values: Tensor, graph: Graph, graphs: Graphs) -> Messages:
@@ -277,4 +273,4 @@ def _targets(recipe: _Recipe, out: Tensor, axis: int, index: Tensor) -> Tensor |
     if any(out.shape[other] != shape[other] or (shape[other] > 1 and index.stride(other)) for other in others):
         return None
     targets = index.movedim(own, -1)[(0,) * len(others)]
-    return targets if _is_within(targets, out.shape[own]) else None
+    return targets if is_within(targets, out.shape[own]) else None

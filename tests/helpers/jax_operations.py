@@ -1,5 +1,6 @@
 """The operations of `torch_operations` on JAX arrays, beside their dense definitions, which torch evaluates."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
@@ -15,6 +16,10 @@ _ROWS, _INDICES, _ELL = np.array(ROWS), np.array(INDICES), [[at, -1] for at in r
 
 def _shifted(A):
     return A + 9 * sc.eye(4, backend=A.backend, dtype=A.dtype)
+
+
+def _traced_spmm(rows, cols, values, X):
+    return jax.vmap(lambda rows: sc.spmm(rows, cols, values, SHAPE, X))(rows[None])[0]
 
 
 def _dense_solve(D, X):
@@ -34,6 +39,7 @@ _OURS = {
 }
 OPERATIONS = {name: (_OURS.get(name, ours), theirs) for name, (ours, theirs) in torch_operations.OPERATIONS.items()}
 OPERATIONS |= {
+    "traced spmm": (lambda A, X: _traced_spmm(_ROWS, _INDICES, A.values, X), lambda D, X: D @ X),
     "solve": (lambda A, X: solve(_shifted(A), X), _dense_solve),
     "iterative solve": (lambda A, X: factorize(_shifted(A), BiCGStab(1e-13)).solve(X), _dense_solve),
     "solve from a guess": (lambda A, X: solve(_shifted(A), X, BiCGStab(1e-13), X), _dense_solve),

@@ -9,7 +9,7 @@ from torch.nn import Linear
 from torch_geometric import nn
 
 import sparsecore.pyg
-from sparsecore.pyg import _accelerate
+from sparsecore.pyg import _usage
 
 NODES, EDGES, WIDTH = 30, 120, 16
 NEED_EXTENSIONS = {"DynamicEdgeConv", "FusedGATConv", "GravNetConv", "SplineConv", "PANConv"}
@@ -103,7 +103,7 @@ def results(model, *args, **arguments):
 
 
 def at_any_size():
-    return mock.patch.object(_accelerate, "_FEWEST_NUMBERS", 1)
+    return mock.patch.multiple(_usage, _FEWEST_NUMBERS=1, _FEWEST_EDGES_PER_NODE=0)
 
 
 def compare(stock, *args, **arguments):

@@ -12,6 +12,7 @@ import node_data
 import numpy as np
 import pyg_cora
 import pytest
+import regrowth
 import scipy.sparse
 import single_cell
 import sliding_window
@@ -40,6 +41,10 @@ def test_a_markov_field_is_fitted_and_its_variances_match_its_errors(tmp_path):
     assert fitted == pytest.approx(list(markov_field.TRUTH.values()), rel=0.25)
     assert 0.85 < calibration < 1.15
     assert (tmp_path / "field.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_regrowth_finds_the_teachers_pattern():
+    assert regrowth.main(size=80, steps=700) < 0.01
 
 
 def test_a_complete_graph_has_n_choose_3_triangles():

@@ -20,7 +20,7 @@ FORBIDDEN = {
     "sparsecore_conformance": {"sparsecore_backends", "numba", "torch", "cupy", "jax"},
 }
 PUBLIC_MODULES = {
-    "sparsecore": {"distributed", "extensions", "linalg", "nn", "pyg", "toolkit"},
+    "sparsecore": {"distributed", "extensions", "linalg", "nn", "pyg", "scipy", "toolkit"},
     "sparsecore_backends": set(),
     "sparsecore_conformance": {"probe"},
 }

@@ -1,7 +1,9 @@
 """An accelerated model in the hands of its user."""
 
+import contextlib
 import copy
 import gc
+import inspect
 import io
 import pickle
 
@@ -9,10 +11,12 @@ import pyg_layers
 import pytest
 import torch
 from pyg_layers import EDGES, NODES, WIDTH, build, compare, edges, numbers, results
+from support import ROOT
+from torch._dynamo.testing import CompileCounter
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
-from torch_geometric.nn import MessagePassing, to_hetero
+from torch_geometric.nn import APPNP, EdgeConv, GATConv, MessagePassing, RGCNConv, Sequential, SimpleConv, to_hetero
 
 import sparsecore as sc
 from sparsecore.pyg import _graphs, accelerate, usage
@@ -24,7 +28,7 @@ def any_size():
         yield
 
 
-@pytest.fixture(params=["GCNConv", "GATConv"])
+@pytest.fixture(params=["GCNConv", "GATConv", "GATv2Conv", "TransformerConv"])
 def pair(any_size, request):
     return accelerate(build(request.param)), build(request.param)
 
@@ -115,7 +119,9 @@ def test_a_layer_that_pyg_can_script_still_can_be(any_size, name):
 def test_autocast_keeps_the_dtypes_of_stock(pair):
     x, edge_index = torch.randn(NODES, WIDTH), edges()
     with torch.autocast("cpu"):
-        assert_close(*(layer.float()(x, edge_index) for layer in pair))
+        # These two have steps in bfloat16, which we take with fewer roundings.
+        rounding = {"atol": 0.03, "rtol": 0} if type(pair[0]).__name__ in ("GATv2Conv", "TransformerConv") else {}
+        assert_close(*(layer.float()(x, edge_index) for layer in pair), **rounding)
     assert usage(pair[0]) == {"": (1, 1)}
 
 
@@ -258,3 +264,76 @@ def test_messages_that_were_never_computed_refuse_to_give_a_gradient(any_size):
 def test_attention_compiles_into_one_graph():
     layer, graph = accelerate(build("GATConv", add_self_loops=False)), (numbers(NODES, WIDTH), edges())
     assert_close(torch.compile(layer, backend="eager", fullgraph=True)(*graph), layer(*graph))
+
+
+def test_a_model_that_release_ded2529_saved_is_still_accelerated(any_size):
+    ours = torch.load(ROOT / "tests/released/ded2529/accelerated.pt", weights_only=False).double()
+    stock, graph = GATConv(4, 4, heads=2).double(), (numbers(NODES, 4), edges())
+    stock.load_state_dict(ours.state_dict())
+    assert_close(results(ours, *graph), results(stock, *graph))
+    assert usage(ours) == {"": (1, 1)}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:The .grad attr")
+@pytest.mark.parametrize("name", ["SAGEConv", "GATv2Conv", "TransformerConv", "EdgeConv"])
+def test_a_compiled_model_runs_products_or_else_goes_back_into_the_graph(any_size, name):
+    torch.compiler.reset()
+    stock = Sequential("x, e", [(build(name), "x, e -> x"), torch.nn.Tanh()])
+    ours = accelerate(copy.deepcopy(stock))
+    compiled = torch.compile(ours, backend="aot_eager")
+    for _ in range(3):
+        graph = numbers(NODES, WIDTH), edges()
+        assert_close(results(compiled, *graph), results(stock, *graph))
+    (found,) = usage(ours).values()
+    assert found == ((1, 0) if name == "EdgeConv" else (3, 3))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(("fullgraph", "reason"), [(True, "compiled as one graph"), (False, "too few edges")])
+def test_a_layer_stays_in_a_graph_that_may_not_break_or_has_nothing_to_gain(fullgraph, reason):
+    torch.compiler.reset()
+    layer, counter = accelerate(build("SAGEConv")), CompileCounter()
+    compiled = torch.compile(layer, backend=counter, fullgraph=fullgraph)
+    with pyg_layers.at_any_size() if fullgraph else contextlib.nullcontext():
+        for _ in range(3):
+            graph = numbers(NODES, WIDTH), edges()
+            assert_close(compiled(*graph), build("SAGEConv")(*graph))
+    assert (counter.frame_count, usage(layer)[""].reasons) == (1, {reason: 0})
+
+
+def test_usage_gives_the_reason_for_each_call_that_was_left():
+    layers = accelerate(torch.nn.ModuleList([SimpleConv(), EdgeConv(torch.nn.Linear(128, 1))]))
+    x, edge_index = torch.ones(100, 64), torch.randint(100, (2, 50_000))
+    for layer in layers:
+        layer(x, edge_index)
+    for arguments in ((x, edge_index[:, :900]), (x, edge_index[:, :9]), (x[:, :1], edge_index), (x[:, :1], edge_index)):
+        layers[0](*arguments)
+    layers[0](x.to("meta"), edge_index.to("meta"))
+    torch.vmap(lambda x: layers[0](x, edge_index))(x[None])
+    assert usage(layers)["0"].reasons == {
+        "too few edges": 1,
+        "too few edges for each node": 1,
+        "too few features": 2,
+        "not on the CPU, and it is switched off elsewhere": 1,
+        "under a transform or a tracer": 1,
+    }
+    assert usage(layers)["1"].reasons == {"its messages are no product": 1}
+
+
+@pytest.mark.parametrize(
+    ("layer", "width", "count", "products"),
+    [(lambda: RGCNConv(64, 8, 8), 64, 300_000, 8), (lambda: APPNP(2, 0.1), 7, 900_000, 2)],
+    ids=["RGCNConv", "APPNP"],
+)
+def test_relations_and_few_classes_are_worth_it(layer, width, count, products):
+    stock, x, edge_index = layer(), torch.randn(10_000, width, requires_grad=True), torch.randint(10_000, (2, count))
+    ours, rest = accelerate(copy.deepcopy(stock)), [torch.randint(8, (count,))] * (products == 8)
+    assert_close(results(ours, x, edge_index, *rest), results(stock, x, edge_index, *rest), rtol=1e-3, atol=1e-3)
+    assert usage(ours) == {"": (products, products)}
+
+
+def test_a_replica_and_the_signature_are_those_of_the_stock_layer():
+    layer = accelerate(build("GATv2Conv"))
+    assert inspect.signature(layer.forward) == inspect.signature(build("GATv2Conv").forward)
+    replica = layer._replicate_for_data_parallel()
+    assert replica.forward.__self__ is replica

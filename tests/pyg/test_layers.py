@@ -1,6 +1,7 @@
 """Accelerated layers give stock PyG's outputs and gradients, in float64."""
 
 import functools
+import itertools
 import pickle
 
 import pyg_layers
@@ -9,6 +10,8 @@ import torch
 from pyg_layers import EDGES, LAYERS, NEED_EXTENSIONS, NODES, WIDTH, build, compare, edges, inputs, numbers
 from support import ROOT
 from torch_geometric import EdgeIndex, nn
+
+from sparsecore.pyg import _gatv2, accelerate
 
 products_of = functools.cache(pyg_layers.products_of)
 
@@ -99,3 +102,45 @@ def test_what_is_no_plain_list_of_edges_runs_as_before():
     assert not compare(build("SAGEConv"), x, adjacency)
     assert not compare(build("SAGEConv"), x, edge_index[:, :0])
     assert not compare(build("GCNConv", decomposed_layers=2), x, edge_index)
+
+
+_OPTIONS = [{}, {"dropout": 0.5}, {"flow": "target_to_source"}, {"edge_dim": 3}, {"edge_dim": 3, "dropout": 0.5}]
+
+
+@pytest.mark.parametrize("returns_weights", [None, True])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *itertools.product(["GATv2Conv", "TransformerConv"], _OPTIONS),
+        ("GATv2Conv", {"share_weights": True, "negative_slope": 0.0}),
+        ("TransformerConv", {"concat": False, "beta": True}),
+    ],
+    ids=str,
+)
+def test_scores_that_are_found_on_the_pattern(monkeypatch, name, options, returns_weights):
+    class Layer(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = build(name, **options)
+
+        def forward(self, *args):
+            output = self.layer(*args, return_attention_weights=returns_weights)
+            return (output[0], output[1][1]) if returns_weights else output
+
+    monkeypatch.setattr(_gatv2, "_CHUNK", 1000)
+    assert compare(Layer(), numbers(NODES, WIDTH), edges(), numbers(EDGES, 3) if "edge_dim" in options else None)
+
+
+@pytest.mark.parametrize("name", ["GATv2Conv", "TransformerConv"])
+def test_scores_on_a_bipartite_graph(name):
+    assert compare(build(name), (numbers(NODES, WIDTH), numbers(9, WIDTH)), edges(NODES, 9))
+
+
+@pytest.mark.parametrize("edge_dim", [None, 3])
+@pytest.mark.parametrize("name", ["GATv2Conv", "TransformerConv"])
+def test_no_array_of_edges_by_features_is_made(name, edge_dim):
+    layer, count = accelerate(build(name, edge_dim=edge_dim)), 100_000
+    arguments = numbers(500, WIDTH), torch.randint(500, (2, count)), edge_dim and numbers(count, 3)
+    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
+        layer(*arguments).sum().backward()
+    assert count * 8 <= max(event.self_cpu_memory_usage for event in profile.events()) < count * WIDTH * 8

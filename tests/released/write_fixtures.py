@@ -8,10 +8,12 @@ import sys
 from pathlib import Path
 
 import torch
+from torch_geometric.nn import GATConv
 
 import sparsecore as sc
 import sparsecore_backends
 from sparsecore.nn import CsrParameter, SparseLinear
+from sparsecore.pyg import accelerate
 
 # Unsorted, with a duplicate, a stored zero and an empty row.
 INDPTR, INDICES, VALUES, SHAPE = [0, 3, 3, 5], [2, 0, 2, 1, 3], [1.0, 2.0, 3.0, 0.0, 0.5], (3, 4)
@@ -74,6 +76,8 @@ def main(folder):
     layer = SparseLinear(matrix(backend="torch"), torch.tensor([1.0, 2.0, 3.0]))
     torch.save(layer.state_dict(), folder / "linear_state_dict.pt")
     torch.save(layer, folder / "linear.pt")
+    torch.manual_seed(0)
+    torch.save(accelerate(GATConv(4, 4, heads=2)), folder / "accelerated.pt")
     graph = torch.export.export(Solving(), (torch.ones(2),))
     for node in graph.graph.nodes:
         # It holds the paths of the machine.

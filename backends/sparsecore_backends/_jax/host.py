@@ -47,6 +47,7 @@ def viewed(array: Any) -> NDArray[Any]:
         raise UnsupportedError(
             "This needs the numbers of a traced JAX array, as a pattern cannot depend on a tracer. Build the pattern "
             "outside jit, vmap and scan, or from NumPy arrays, and give it traced values with A.with_values(values). "
+            "To multiply by a graph that changes, sc.spmm(rows, cols, vals, size, mat) takes traced indices. "
             "To drop entries by their values, set those to zero, as in A.map(lambda v: jnp.where(v > 1, v, 0))."
         )
     return np.asarray(array)

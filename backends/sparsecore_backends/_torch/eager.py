@@ -35,7 +35,8 @@ def _unwrapped(argument: Any) -> Any:
         if _functorch.is_batchedtensor(argument):
             raise UnsupportedError(
                 "vmap cannot map over an array that decides a pattern, as a batch shares one. "
-                "Build the pattern outside, and map over A.with_values(values)."
+                "Build the pattern outside, and map over A.with_values(values). For a product, sc.spmm can map over "
+                "its indices."
             )
         argument = _functorch.get_unwrapped(argument)
     return argument

@@ -55,5 +55,5 @@ def require_constants(args: tuple[Any, ...]) -> None:
             raise UnsupportedError(
                 "A pattern cannot depend on a traced tensor, nor can a shape or an axis: the graph would keep that of "
                 "this one call. Pass Python numbers, or build the matrix before tracing and give it traced values "
-                "with A.with_values(values)."
+                "with A.with_values(values). For a product, sc.spmm(rows, cols, vals, size, mat) takes traced indices."
             )

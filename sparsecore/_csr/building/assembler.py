@@ -5,21 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Generic
 
-import numpy as np
-
 from ..._contract.aliases import Array, Device, DType, Operation
-from ..._contract.errors import DTypeError, ShapeError
 from ..._contract.pickling import by_public_name
 from ..._pattern.plans import coordinates, places_in_transpose
 from ..._pattern.remap import Remap
 from ..._primitives.movement import remapped
-from ..._validate.arrays import is_array
-from ..._validate.options import check_choice
-from ..arithmetic import products
 from ..converting import formats
 from ..converting.inputs import Inputs
 from ..converting.transfer import describe_backend
-from ..reducing import totals
 from ..tensor import B_co, CsrTensor, assemble
 
 
@@ -92,52 +85,3 @@ class Assembler(Generic[B_co]):
             "sum_duplicates": self._sum_duplicates,
         }
         return by_public_name("sparsecore:Assembler", rows, cols, pattern.shape, **options)
-
-
-def spmm(
-    rows: Any,
-    cols: Any,
-    vals: Any,
-    size: Sequence[int],
-    mat: Array,
-    return_num_nonzero: bool = False,
-    cuda_spmm_alg: int = 1,
-) -> Any:
-    """Multiply the matrix given by unsorted coordinates with `mat`, as MinkowskiEngine's `spmm` does.
-
-    Duplicates are summed. To multiply more than once, build a `CsrTensor`, which keeps the sorting.
-
-    Parameters
-    ----------
-    rows, cols, vals, size
-        The entries and the shape of A. `vals` has the dtype and the device of `mat`.
-    mat
-        The dense operand, which chooses the backend.
-    return_num_nonzero
-        Also return `A @ ones((N, 1))`: the sum of each row, which counts its entries if `vals` are ones.
-    cuda_spmm_alg
-        From 1 to 4. All give the same product.
-
-    Examples
-    --------
-    >>> sc.spmm([0, 0], [1, 1], [1.0, 2.0], (1, 2), np.array([[5.0], [7.0]]), return_num_nonzero=True)
-    (array([[21.]]), array([[3.]]))
-    """
-    op = "spmm"
-    if not isinstance(return_num_nonzero, bool | np.bool):
-        raise DTypeError(
-            f"{op}: return_num_nonzero must be a bool; got {return_num_nonzero!r}. "
-            "If that is the algorithm, pass it as cuda_spmm_alg=."
-        )
-    check_choice(op, "cuda_spmm_alg", cuda_spmm_alg, (1, 2, 3, 4))
-    inputs = Inputs(op, None, None, None, "none", mat, vals, rows, cols)
-    mat = inputs.context.operand(op, "mat", mat, inputs.device)
-    if mat.ndim != 2:
-        raise ShapeError(f"{op}: mat must be 2-D; got shape {tuple(mat.shape)}.")
-    if is_array(vals) and inputs.array("vals", vals).dtype not in (mat.dtype, inputs.context.boolean):
-        raise DTypeError(f"{op}: vals and mat must have one dtype; got {vals.dtype} and {mat.dtype}.")
-    # A list of values has no dtype of its own.
-    inputs.dtype = mat.dtype if inputs.context.supports(mat) else None
-    parts = formats.from_coo(inputs, rows, cols, vals, size)
-    product = products.matmul(op, *parts, mat, False)
-    return (product, totals.total(*parts, -1)[..., None]) if return_num_nonzero else product

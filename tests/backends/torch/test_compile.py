@@ -1,3 +1,4 @@
+import functools
 import gc
 
 import pytest
@@ -198,3 +199,32 @@ def test_a_solver_that_is_made_in_a_compiled_function_keeps_its_options():
     ):
         with pytest.raises(sc.SolveError, match="no convergence in 1 steps"):
             hurried(b)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_spmm_takes_each_new_graph_in_one_compiled_graph(backend):
+    def by_edges(rows, cols, values, size, x):
+        return x.new_zeros(size[0], x.shape[1]).index_add(0, rows, values[:, None] * x[cols])
+
+    def two_layers(multiply, rows, cols):
+        return lambda values, x: multiply(cols, rows, values, (5, 4), multiply(rows, cols, values, (4, 5), x).sin())
+
+    counter = CompileCounterWithBackend(backend)
+    compiled = torch.compile(lambda i, j, *rest: two_layers(sc.spmm, i, j)(*rest), backend=counter, fullgraph=True)
+    for _ in range(3):
+        rows, cols, values, x = torch.randint(4, (9,)), torch.randint(5, (9,)), torch.randn(9), torch.randn(5, 3)
+        found = with_gradients(functools.partial(compiled, rows, cols), values, x)
+        assert_close(found, with_gradients(two_layers(by_edges, rows, cols), values, x))
+    assert counter.frame_count == 1
+    with pytest.raises(sc.FormatError, match=r"spmm: cols\[0\] is 5, outside 5 columns"):
+        compiled(rows, torch.full((9,), 5), values.requires_grad_(), x.requires_grad_())
+
+
+def test_spmm_compiles_as_the_first_use_of_the_backend():
+    run_python("""
+        import torch, sparsecore as sc
+        def product(index, x):
+            return sc.spmm(index, index, None, (2, 2), x, return_num_nonzero=True)
+        found = torch.compile(product, backend="eager", fullgraph=True)(torch.tensor([1, 1]), torch.ones(2, 1))
+        assert [part.tolist() for part in found] == [[[0], [2]]] * 2
+    """)

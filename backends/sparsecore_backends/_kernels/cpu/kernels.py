@@ -15,7 +15,7 @@ from ..pattern import CsrPattern, Matrix, Product, Summand
 from . import movement
 from .base import FEW_ENTRIES, CpuBase
 from .merging import addition, sampled_spgemm, spgemm, sums
-from .products import dense_products, scattering
+from .products import dense_products, scattering, untrusted
 from .reducing import lines
 from .runtime.parts import Buffer
 from .selecting import cells, coordinates, subsets
@@ -73,6 +73,8 @@ class CpuKernels(CpuBase):
 
     def transposed_product(self, pattern: CsrPattern, dtype: np.dtype[Any], width: int) -> Product | None:
         return scattering.product(self, pattern, dtype, width)
+
+    untrusted_product = untrusted.product
 
     def transposed_vector_product(self, pattern: CsrPattern, values: Buffer, y: Buffer) -> Buffer:
         return lines.transposed_vector_product(self, pattern, values, y)

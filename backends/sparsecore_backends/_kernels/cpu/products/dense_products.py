@@ -27,7 +27,7 @@ _ENTRIES_PER_LINE = 24
 
 
 @functools.cache
-def _lanes(width: int, item_size: int) -> int:
+def lanes_for(width: int, item_size: int) -> int:
     """Choose the vector length that covers `width` columns most cheaply. Two take up to eight registers."""
 
     def cost(lanes: int) -> tuple[int, int, int]:
@@ -90,7 +90,7 @@ def _matrix_kernel(
 ) -> _Launcher:
     """Return a function of the values, a matrix of `width` columns and the result. The rows of both are contiguous."""
     row_bytes, item_size = width * dtype.itemsize, computed_dtype(dtype).itemsize
-    lanes, covering = _lanes(width, item_size), 1 << (width - 1).bit_length()
+    lanes, covering = lanes_for(width, item_size), 1 << (width - 1).bit_length()
     fixed: tuple[Any, ...]
     if op == "sum" and covering * item_size <= VECTOR_BYTES and (HAS_AVX512 or covering == width):
         kernel, fixed = spmm.slim_spmm(covering, is_masked=covering != width), _schedule(kernels, pattern)
@@ -140,7 +140,7 @@ def sampler(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: 
     panel_width = _panel_width(pattern, dtype, width)
 
     def pass_over(count: int, adds: bool) -> _Launcher:
-        lanes, row_bytes = _lanes(count, computed.itemsize), count * dtype.itemsize
+        lanes, row_bytes = lanes_for(count, computed.itemsize), count * dtype.itemsize
         ahead = _look_ahead(pattern, row_bytes)
         # Going in fours saves arithmetic, which is not the limit where rows are short or must be prefetched.
         in_fours = not ahead and nnz >= _ENTRIES_PER_LINE * pattern.shape[0]
