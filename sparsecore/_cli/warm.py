@@ -70,6 +70,11 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
         a = CsrTensor.from_dense(rng.random((_SIZE, 200)) < 0.1, backend=backend, dtype=dtype)
         return truncated_svd(a, 12, center=True), factorize(eye(2, dtype=dtype)).selected_inverse()
 
+    def on_scipys_arrays() -> object:
+        a = matrix().to_scipy()
+        arrays, multiply = (a.indptr, a.indices, a.data), get_backend("numpy").untrusted_matmul  # type: ignore[attr-defined]
+        return [multiply(*arrays, dense(width), _SIZE, by_rows) for width in (1, *_WIDTHS) for by_rows in (True, False)]
+
     def dense_cells() -> object:
         a = matrix(200)
         return a.mul_dense(a.to_dense())
@@ -89,6 +94,7 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
     yield "conjugate gradients", conjugate_gradients
     yield "truncated_svd and selected_inverse", spectra
     if dtype.startswith("float"):
+        yield "sparsecore.scipy", on_scipys_arrays
         yield "softmax", softmax
         yield "topk", lambda: (a := matrix(), a.topk(3), a.sparse_matmul(a, topk=3))
         yield "max and argmax", lambda: [(matrix().max(1), matrix().argmax(1)), matrix().min(1)]

@@ -21,7 +21,8 @@ def oriented(shape: Shape, transpose: bool) -> Shape:
 
 def as_shape(op: str, shape: Any) -> Shape:
     try:
-        rows, columns = (operator.index(size) for size in shape)
+        # A compiler's symbolic size passes for an int, and `index` would fix it.
+        rows, columns = (size if type(size) is int else operator.index(size) for size in shape)
     except (TypeError, ValueError):
         raise ShapeError(f"{op}: shape must be two integers, (rows, columns); got {shape!r}.") from None
     if min(rows, columns) < 0 or max(rows, columns) >= INT64_MAX:

@@ -40,10 +40,12 @@ class BackendArrays:
     """`names` maps every floating dtype of the library to its name, and `dtypes` the names back.
 
     Which of them are supported is read from the backend each time, as a library's mode may change that.
+    `traces` is set while a compiler follows the operations, when no kernel of the backend may run.
     """
 
     def __init__(self, backend: AnyBackend) -> None:
         self.backend = backend
+        self.traces = False
         self.xp = backend.xp
         self.capabilities = Capabilities(backend)
         self.array_type = self.capabilities.interop.array_type

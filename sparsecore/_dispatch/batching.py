@@ -100,7 +100,7 @@ def _pieces(
 def _run_together(arrays: BackendArrays, primitive: Primitive, args: tuple[Any, ...]) -> Array:
     """Offer the backend operands with one leading axis."""
     found, method = arrays.capabilities, primitive.method
-    if method is None or not method.batched or not found.may_go_round("csr_batched", method.name):
+    if arrays.traces or method is None or not method.batched or not found.may_go_round("csr_batched", method.name):
         return NotImplemented
     arguments = primitive.method_arguments(args)
     return NotImplemented if arguments is None else found.kernel("csr_batched")(method.name, *arguments)

@@ -75,7 +75,6 @@ class Context(BackendArrays):
         if hidden and not found.may_go_round("form_of", *hidden):
             self.form_of = _no_form
         self.calls: dict[Hashable, Call] = {}
-        self._traces = False
         # The token keeps its target alive, so that must be a twin that does not lead back to the token.
         twin = copy.copy(self)
         twin.calls = {}
@@ -85,7 +84,7 @@ class Context(BackendArrays):
     def for_tracing(self) -> Context:
         """The same context, except that it runs each primitive's `traceable` kernel, and none of the backend's."""
         twin = copy.copy(self)
-        twin._traces = True
+        twin.traces = True
         twin._raw_form_of = twin.form_of = _no_form
         return twin
 
@@ -117,7 +116,7 @@ class Context(BackendArrays):
         call: Call
         if not primitive.elementwise and tuple(map(_RANK, args[: len(primitive.ranks)])) != primitive.ranks:
             call = partial(run_batch, self, primitive)
-        elif not self._traces:
+        elif not self.traces:
             call = bind_kernel(self, primitive, args)
         elif primitive.traceable is not None:
             call = partial(primitive.traceable, self)
@@ -128,7 +127,7 @@ class Context(BackendArrays):
         return self.capabilities.autodiff.record(self, primitive, call, *args) if is_recorded else call
 
     def has_kernel(self, primitive: Primitive) -> bool:
-        return not self._traces and primitive.method is not None and self.capabilities.offers(primitive.method.name)
+        return not self.traces and primitive.method is not None and self.capabilities.offers(primitive.method.name)
 
     def reads_freely(self, array: Array) -> bool:
         """Tell whether a look at the numbers is harmless: it waits for no device, and they cannot be traced."""

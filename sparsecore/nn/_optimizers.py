@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import weakref
+import gc
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
+from torch.optim.optimizer import Optimizer
 from torch.utils._pytree import tree_map_only
 
 from .._pattern.pattern import Pattern
 from .._pattern.plans import coordinates
 
-_at_work: weakref.WeakSet[Optimizer] = weakref.WeakSet()
 
-
-def _note(optimizer: Optimizer, *_: Any) -> None:
-    if not torch.compiler.is_compiling():
-        _at_work.add(optimizer)
-
-
-# An optimiser that `rewire` was not told of would otherwise go on with its state on the wrong cells.
-register_optimizer_step_pre_hook(_note)
+def _living_optimizers() -> list[Optimizer]:
+    """torch keeps no list of them. One that `rewire` missed would go on with its state on the wrong cells."""
+    kinds = [Optimizer]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    return [one for one in gc.get_referrers(*kinds) if type(one) in kinds and hasattr(one, "param_groups")]
 
 
 def group_of(optimizer: Optimizer, parameter: Tensor) -> dict[str, Any] | None:
@@ -49,16 +46,22 @@ class Move:
 
     def apply_to_optimizers(self, parameter: Tensor, given: Optimizer | None) -> None:
         """The parameter has its new values."""
-        for optimizer in {*_at_work, *([given] if given else [])}:
+        moved = set[int]()
+        for optimizer in [*([given] if given else []), *_living_optimizers()]:
             if (group := group_of(optimizer, parameter)) is None:
                 continue
             if isinstance(optimizer, torch.optim.LBFGS):
                 # Its history is of all the parameters as one vector, and describes another problem now.
                 optimizer.state.clear()
                 optimizer._numel_cache = None
-            state = optimizer.state.get(parameter, {})
-            for name in state:
-                state[name] = self._state(state[name], _fresh(name, group, parameter))
+            # A wrapper shares the state of the optimiser inside it, which must move once.
+            if (state := optimizer.state.get(parameter)) and id(state) not in moved:
+                # A new dict, as an earlier `state_dict()` holds the old one. Adafactor's `row_var` is for all entries.
+                optimizer.state[parameter] = {
+                    name: part if name == "row_var" else self._state(part, _fresh(name, group, parameter))
+                    for name, part in state.items()
+                }
+                moved.add(id(optimizer.state[parameter]))
 
     def _state(self, state: Any, fresh: Any) -> Any:
         return tree_map_only(Tensor, lambda one: self(one, fresh) if one.shape[-1:] == (self._old_nnz,) else one, state)

@@ -129,7 +129,7 @@ class CsrParameter(torch.nn.Module):
         B
             A matrix of the same shape, with any number of entries. Its values are copied, in this module's dtype.
         optimizer
-            The one that trains `values`. Those that have already taken a step outside `torch.compile` are found anyway.
+            The one that trains `values`. Any other of torch's that holds them is found, and moved too.
 
         Examples
         --------

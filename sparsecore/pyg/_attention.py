@@ -33,10 +33,16 @@ def is_returned(layer: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> 
     return (args[place] if len(args) > place else keywords.get("return_attention_weights")) is not None
 
 
+def is_bare(module: Any, kind: type) -> bool:
+    """Tell whether a module is of exactly this class and has no hooks, so that nobody would miss its call."""
+    hooks = module._forward_pre_hooks, module._forward_hooks, module._backward_pre_hooks, module._backward_hooks
+    return type(module) is kind and not any(hooks)
+
+
 def edge_features(layer: Any, given: Any, edges: int) -> Any:
     """Return the features as a matrix, if the layer only multiplies them by `layer.lin_edge.weight`."""
     linear = layer.lin_edge
-    if type(linear) is not Linear or linear.bias is not None or linear._forward_hooks or linear._forward_pre_hooks:
+    if linear is None or not is_bare(linear, Linear) or linear.bias is not None:
         return None
     return given if is_ordinary(given) and given.ndim == 2 and len(given) == edges else None
 

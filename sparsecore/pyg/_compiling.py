@@ -12,7 +12,7 @@ from torch import Tensor
 from .._dispatch.imports import imported
 from ._usage import IN_ONE_GRAPH, NO_PRODUCT, shortfall
 
-_OWN_ATTRIBUTES = "forward", "_index_select", "__prepare_scriptable__", "_replicate_for_data_parallel"
+_OWN_ATTRIBUTES = "forward", "_index_select", "__reduce_ex__", "__prepare_scriptable__", "_replicate_for_data_parallel"
 
 
 def _may_break_graph() -> bool:
@@ -36,16 +36,20 @@ def _reason_to_stay(arguments: list[Any], layer: Any) -> str | None:
 
 
 class Forward:
-    """Stands in front of a layer's own `forward`, as an attribute of that layer. Pickles name this class."""
+    """Stands in front of a layer's own `forward`, as an attribute of that layer."""
 
     def __init__(self, layer: Any, hook: Any) -> None:
         self._layer, self._hook, self._own = layer, hook, vars(layer).get("forward")
-        layer.forward = self
+        layer.forward, layer.__reduce_ex__ = self, self._reduced
         layer.__prepare_scriptable__, layer._replicate_for_data_parallel = self._scriptable, self._replica
 
     @property
-    def __signature__(self) -> inspect.Signature:
-        return inspect.signature(self._own or type(self._layer).forward.__get__(self._layer))
+    def _method(self) -> Any:
+        return self._own or type(self._layer).forward.__get__(self._layer)
+
+    __signature__ = property(lambda self: inspect.signature(self._method))
+    __name__ = property(lambda self: self._method.__name__)
+    __code__ = property(lambda self: self._method.__code__)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         if torch.compiler.is_dynamo_compiling():
@@ -59,13 +63,25 @@ class Forward:
         self._hook.before_forward(self._layer, args, keywords)
         return self._own(*args, **keywords) if self._own else type(self._layer).forward(self._layer, *args, **keywords)
 
-    # torch's own shallow copies must not come back to this layer, nor can TorchScript read this class.
+    # Shallow copies must not come back to this layer, nor can TorchScript read this class.
+
+    def _reduced(self, protocol: int) -> tuple[Any, ...]:
+        state = self._layer.__getstate__()
+        state = {name: part for name, part in state.items() if getattr(part, "__self__", part) is not self}
+        return _blank, (type(self._layer), self._hook), state | ({"forward": self._own} if self._own else {})
 
     def _scriptable(self) -> Any:
         return _without_own(copy.copy(self._layer))
 
     def _replica(self) -> Any:
         return _without_own(type(self._layer)._replicate_for_data_parallel(self._layer))
+
+
+def _blank(kind: Any, hook: Any) -> Any:
+    """Return a layer that is yet to get its state. Pickles name this function."""
+    layer = kind.__new__(kind)
+    Forward(layer, hook)
+    return layer
 
 
 def _without_own(twin: Any) -> Any:

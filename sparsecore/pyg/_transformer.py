@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.nn import TransformerConv
+from torch_geometric.nn import SumAggregation, TransformerConv
 
-from ._attention import dropped, edge_features
+from ._attention import dropped, edge_features, is_bare
 from ._graphs import Graph, Graphs, is_ordinary, is_within
 from ._messages import in_edge_order, plain_index
 
@@ -20,15 +20,23 @@ _OPERANDS = "query", "key", "value"
 
 
 def is_transformer(layer: Any) -> bool:
-    return isinstance(layer, TransformerConv) and type(layer).message is TransformerConv.message and layer.node_dim == 0
+    return isinstance(layer, TransformerConv) and layer.node_dim == 0
+
+
+def _has_stock_steps(layer: Any) -> bool:
+    """Tell whether all that `propagate` would run is what `attention` computes."""
+    steps = "message", "aggregate", "update"
+    if any(getattr(getattr(layer, name), "__func__", None) is not getattr(TransformerConv, name) for name in steps):
+        return False
+    is_alone = len(layer._propagate_forward_pre_hooks) == len(layer._propagate_forward_hooks) == 1
+    is_watched = layer._message_forward_pre_hooks or layer._aggregate_forward_hooks
+    return is_alone and not is_watched and is_bare(layer.aggr_module, SumAggregation)
 
 
 def set_aside(layer: Any, edge_index: Tensor, size: Any, arguments: dict[str, Any], graphs: Graphs) -> Any:
     """Return the inputs of `propagate` with no edges left in them, if `attention` can do its work."""
     query, key, value = operands = [arguments.get(name) for name in _OPERANDS]
-    is_alone = len(layer._propagate_forward_pre_hooks) == len(layer._propagate_forward_hooks) == 1
-    is_watched = layer._message_forward_pre_hooks or layer._aggregate_forward_hooks
-    if not is_alone or is_watched or layer.aggr not in ("add", "sum") or not all(map(is_ordinary, operands)):
+    if not (_has_stock_steps(layer) and all(map(is_ordinary, operands))):
         return None
     edges = plain_index(edge_index)
     if edges.ndim != 2 or len(edges) != 2 or edges.dtype != torch.int64:

@@ -14,7 +14,7 @@ from ._modes import runs_plainly
 # as a checkpointed layer must take the same route when it runs again.
 _FEWEST_NUMBERS, _FEWEST_NUMBERS_PER_EDGE, _FEWEST_EDGES_PER_NODE = 1_000_000, 4, 1.5
 
-NO_PRODUCT = "its messages are no product"
+NO_PRODUCT = "its messages were not used as a product"
 IN_ONE_GRAPH = "compiled as one graph"
 
 

@@ -18,13 +18,13 @@ _Mixin: Any = Any if TYPE_CHECKING else object
 
 
 def _multiplied(matrix: Any, other: Any, by_scipy: Callable[[Any], Any], is_reflected: bool = False) -> Any:
-    if is_reflected and sparse.issparse(other):
-        # Python asks a subclass first. The left operand must decide the result's class, as it would without us.
-        return NotImplemented
     if (result := product(matrix, other, is_reflected)) is not None:
         return result
     require_valid(matrix)
-    return by_scipy(other)
+    if isinstance(other, tuple(_OURS)):
+        require_valid(other)
+    # Python asks a subclass first. The left operand must decide the result's class, as it would without us.
+    return NotImplemented if is_reflected and sparse.issparse(other) else by_scipy(other)
 
 
 class _Accelerated(_Mixin):  # type: ignore[misc]
@@ -35,12 +35,20 @@ class _Accelerated(_Mixin):  # type: ignore[misc]
         return _multiplied(self, other, super().__rmatmul__, is_reflected=True)
 
     def transpose(self, axes: Any = None, copy: bool = False) -> Any:
-        return accelerate(super().transpose(axes, copy))
+        try:
+            return accelerate(super().transpose(axes, copy))
+        except ValueError:
+            require_valid(self)
+            raise
 
     def tocsr(self, copy: bool = False) -> Any:
+        if self.format != "csr":
+            require_valid(self)
         return accelerate(super().tocsr(copy))
 
     def tocsc(self, copy: bool = False) -> Any:
+        if self.format != "csc":
+            require_valid(self)
         return accelerate(super().tocsc(copy))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -64,14 +72,23 @@ class _AcceleratedMatrix(_Accelerated):
         return _multiplied(self, other, super().__rmul__, is_reflected=True)
 
 
-_OURS: dict[type, type] = {
-    kind: type(kind.__name__, (mixin, kind), {"__module__": __name__, "__doc__": kind.__doc__})
-    for mixin, kinds in (
-        (_Accelerated, (sparse.csr_array, sparse.csc_array)),
-        (_AcceleratedMatrix, (sparse.csr_matrix, sparse.csc_matrix)),
-    )
-    for kind in kinds
-}
+class csr_array(_Accelerated, sparse.csr_array):
+    __doc__ = sparse.csr_array.__doc__
+
+
+class csc_array(_Accelerated, sparse.csc_array):
+    __doc__ = sparse.csc_array.__doc__
+
+
+class csr_matrix(_AcceleratedMatrix, sparse.csr_matrix):
+    __doc__ = sparse.csr_matrix.__doc__
+
+
+class csc_matrix(_AcceleratedMatrix, sparse.csc_matrix):
+    __doc__ = sparse.csc_matrix.__doc__
+
+
+_OURS: dict[type, type] = {ours.__bases__[1]: ours for ours in (csr_array, csc_array, csr_matrix, csc_matrix)}
 _SCIPYS = {ours: kind for kind, ours in _OURS.items()}
 
 

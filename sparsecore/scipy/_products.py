@@ -33,7 +33,11 @@ def require_valid(matrix: Any) -> None:
             return
     count = max(0, min(room, int(indptr[-1]))) if len(indptr) else 0
     axes = ("rows", "columns") if matrix.format == "csr" else ("columns", "rows")
-    check_compressed(f"The {type(matrix).__name__} is corrupt", np, indptr, indices[:count], shape, 0, axes)
+    try:
+        check_compressed(f"The {type(matrix).__name__} is corrupt", np, indptr, indices[:count], shape, 0, axes)
+    except FormatError as error:
+        # The first sentence is the fault. A second would advise an option of `from_csr`.
+        raise FormatError(str(error).partition(". ")[0].rstrip(".") + ".") from None
 
 
 def _suits_kernels(matrix: Any, indptr: NDArray[Any], indices: NDArray[Any], values: NDArray[Any]) -> bool:

@@ -16,7 +16,18 @@ from torch._dynamo.testing import CompileCounter
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
-from torch_geometric.nn import APPNP, EdgeConv, GATConv, MessagePassing, RGCNConv, Sequential, SimpleConv, to_hetero
+from torch_geometric.nn import (
+    APPNP,
+    EdgeConv,
+    GATConv,
+    MaxAggregation,
+    MessagePassing,
+    RGCNConv,
+    Sequential,
+    SimpleConv,
+    TransformerConv,
+    to_hetero,
+)
 
 import sparsecore as sc
 from sparsecore.pyg import _graphs, accelerate, usage
@@ -317,7 +328,7 @@ def test_usage_gives_the_reason_for_each_call_that_was_left():
         "not on the CPU, and it is switched off elsewhere": 1,
         "under a transform or a tracer": 1,
     }
-    assert usage(layers)["1"].reasons == {"its messages are no product": 1}
+    assert usage(layers)["1"].reasons == {"its messages were not used as a product": 1}
 
 
 @pytest.mark.parametrize(
@@ -337,3 +348,33 @@ def test_a_replica_and_the_signature_are_those_of_the_stock_layer():
     assert inspect.signature(layer.forward) == inspect.signature(build("GATv2Conv").forward)
     replica = layer._replicate_for_data_parallel()
     assert replica.forward.__self__ is replica
+
+
+def test_a_shallow_copy_runs_by_its_own_settings(any_size):
+    layer, x, graph = accelerate(GATConv(WIDTH, WIDTH, dropout=0.5)), torch.randn(NODES, WIDTH), edges()
+    twin = copy.copy(layer).eval()
+    assert torch.equal(twin(x, graph), twin.forward(x, graph))
+    assert not torch.equal(layer(x, graph), layer(x, graph))
+
+
+def test_a_layer_is_exported():
+    layer, x, graph = accelerate(SimpleConv()), torch.randn(NODES, WIDTH), edges()
+    assert_close(torch.export.export(layer, (x, graph)).module()(x, graph), layer(x, graph))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: setattr(layer, "update", lambda inputs: inputs.relu()),
+        lambda layer: setattr(layer, "aggr_module", MaxAggregation()),
+        lambda layer: layer.lin_edge.register_full_backward_hook(lambda _, grads, __: (2 * grads[0],)),
+    ],
+)
+def test_what_a_user_adds_to_a_transformer_still_runs(any_size, change):
+    stock, graph = TransformerConv(WIDTH, 4, heads=2, edge_dim=3), edges()
+    x, features = torch.randn(NODES, WIDTH), torch.randn(EDGES, 3, requires_grad=True)
+    found = []
+    for layer in (accelerate(copy.deepcopy(stock)), stock):
+        change(layer)
+        found.append((out := layer(x, graph, features), torch.autograd.grad(out.sum(), features)))
+    assert_close(*found)

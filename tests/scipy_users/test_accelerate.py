@@ -117,9 +117,23 @@ def test_a_corrupt_matrix_is_a_format_error(monkeypatch, kind, threshold, name, 
     monkeypatch.setattr(_products, "_FEWEST_TERMS", threshold)
     X = accelerate(matrix(kind))
     getattr(X, name)[place] = number
-    for multiply in (lambda: X @ np.ones((300, 20)), lambda: np.ones(300) @ X, lambda: X @ np.ones(300, int)):
+    for use in (
+        lambda: X @ np.ones((300, 20)),
+        lambda: np.ones(300) @ X,
+        lambda: X @ np.ones(300, int),
+        lambda: matrix(kind) @ X,
+        lambda: accelerate(matrix(kind)) @ X,
+        lambda: X.tocsc().tocsr() if X.format == "csr" else X.tocsr(),
+    ):
         with pytest.raises(sc.FormatError, match=f"{kind.__name__} is corrupt.*{name}"):
-            multiply()
+            use()
+
+
+def test_its_transpose_is_too_and_no_option_of_ours_is_advised():
+    X = accelerate(matrix(KINDS[0]))
+    X.indptr[0] = 1
+    with pytest.raises(sc.FormatError, match=r"must start at 0; got 1\.$"):
+        X.T @ np.ones(300)
 
 
 @pytest.mark.parametrize("threshold", [0, 10**9])
@@ -162,6 +176,7 @@ def test_a_pickle_is_scipys():
             assert b"sparsecore" not in stored
             assert type(loaded := pickle.loads(stored)) is kind
             assert not (loaded != matrix(kind)).nnz
+        assert pickle.loads(pickle.dumps(ours := type(accelerate(loaded)))) is ours
 
 
 @pytest.mark.parametrize("function", [accelerate, plain])

@@ -1,8 +1,9 @@
 """`spmm`: a product with a matrix that is given by its coordinates, which may be traced.
 
 Traced coordinates are operands of two primitives, whose kernels check and sort them when the graph runs.
-`coo_matmul(values, dense, rows, cols, m, n, transpose)` is the product, and `coo_dots(left, right, rows, cols)` gives
-each coordinate the dot product of a row of each operand.
+`coo_matmul(values, dense, rows, cols, ruler, transpose)` is the product. `ruler` is as long as the result, as a
+compiler lets a shape vary but not a number. `coo_dots(left, right, rows, cols)` gives each coordinate the dot product
+of a row of each operand.
 """
 
 from __future__ import annotations
@@ -40,7 +41,7 @@ _recent: collections.deque[tuple[Any, Array, Array, Remap]] = collections.deque(
 
 
 def _sorted(context: Context, rows: Array, cols: Array, shape: Shape) -> Remap:
-    xp, form = context.xp, (context.backend, shape, rows.shape, rows.device)
+    xp, form = context.xp, (context.backend, shape, rows.shape, rows.dtype, cols.dtype, rows.device)
     for known_form, known_rows, known_cols, plan in tuple(_recent):
         if form == known_form and xp.all(rows == known_rows) and xp.all(cols == known_cols):
             return plan
@@ -49,10 +50,16 @@ def _sorted(context: Context, rows: Array, cols: Array, shape: Shape) -> Remap:
     return plan
 
 
+def _product(context: Context, values: Array, dense: Array, rows: Array, cols: Array, size: int, flip: bool) -> Array:
+    ruler = context.xp.zeros((size,), dtype=rows.dtype, device=getattr(rows, "device", None))
+    return context.call(coo_matmul, values, dense, rows, cols, ruler, flip)
+
+
 def _multiply(
-    context: Context, values: Array, dense: Array, rows: Array, cols: Array, m: int, n: int, flip: bool
+    context: Context, values: Array, dense: Array, rows: Array, cols: Array, ruler: Array, flip: bool
 ) -> Array:
-    plan = context.eagerly(_sorted, context, rows, cols, (m, n))
+    shape = ruler.shape[0], dense.shape[0]
+    plan = context.eagerly(_sorted, context, rows, cols, shape[::-1] if flip else shape)
     return matmul.run(context, take_entries.run(context, values, plan.sources, plan.given), dense, plan.pattern, flip)
 
 
@@ -61,15 +68,15 @@ def _of_values(context: Context, grad: Array, values: Any, dense: Array, rows: A
     return context.call(coo_dots, *(sides[::-1] if rest[-1] else sides), rows, cols)
 
 
-def _of_dense(context: Context, grad: Array, values: Array, dense: Any, *rest: Any) -> Array:
-    return context.call(coo_matmul, conjugate(context, values), grad, *rest[:-1], not rest[-1])
+def _of_dense(context: Context, grad: Array, values: Array, dense: Any, rows: Array, cols: Array, *rest: Any) -> Array:
+    return _product(context, conjugate(context, values), grad, rows, cols, dense.shape[-2], not rest[-1])
 
 
 coo_matmul: Primitive = Primitive(
     "coo_matmul",
-    ranks=(1, 2, 1, 1),
+    ranks=(1, 2, 1, 1, 1),
     operand_shapes=None,
-    core_shape=lambda values, dense, rows, cols, m, n, flip: (n if flip else m, dense.shape[-1]),
+    core_shape=lambda values, dense, rows, cols, ruler, flip: (ruler.shape[-1], dense.shape[-1]),
     kernel=_multiply,
     traceable=None,
     derivative=Derivative("bilinear", (_of_values, _of_dense)),
@@ -86,7 +93,7 @@ def _dots(context: Context, left: Array, right: Array, rows: Array, cols: Array)
 def _of_side(flip: bool) -> Any:
     def adjoint(context: Context, grad: Array, left: Any, right: Any, rows: Array, cols: Array) -> Array:
         other = conjugate(context, left if flip else right)
-        return context.call(coo_matmul, grad, other, rows, cols, left.shape[-2], right.shape[-2], flip)
+        return _product(context, grad, other, rows, cols, (right if flip else left).shape[-2], flip)
 
     return adjoint
 
@@ -131,7 +138,8 @@ def _on_traced(context: Context, rows: Any, cols: Any, vals: Any, shape: Shape, 
     xp, device = context.xp, context.device_of(mat)
     rows, cols = (index if is_array(index) else xp.asarray(index) for index in (rows, cols))
     if not is_array(vals):
-        vals = xp.ones_like(rows, dtype=mat.dtype) if vals is None else xp.asarray(vals, dtype=mat.dtype)
+        dtype = mat.dtype if context.supports(mat) else None
+        vals = xp.ones_like(rows, dtype=dtype) if vals is None else xp.asarray(vals, dtype=dtype)
     rows, cols, vals = [
         context.operand(_OP, *named, device) for named in (("rows", rows), ("cols", cols), ("vals", vals))
     ]
@@ -141,11 +149,11 @@ def _on_traced(context: Context, rows: Any, cols: Any, vals: Any, shape: Shape, 
     check_matmul(_OP, shape, mat.shape, False)
     autocast = context.capabilities.autodiff.autocast
     vals, mat = [autocast(array) for array in context.promote(_OP, vals, mat, default=default_float(xp))]
-    product = context.call(coo_matmul, vals, mat, rows, cols, *shape, False)
+    product = _product(context, vals, mat, rows, cols, shape[0], False)
     if not with_sums:
         return product
     ones = xp.ones((shape[1], 1), dtype=mat.dtype, device=device)
-    return product, context.call(coo_matmul, vals, ones, rows, cols, *shape, False)
+    return product, _product(context, vals, ones, rows, cols, shape[0], False)
 
 
 def _require_one_dtype(context: Context, vals: Any, mat: Array) -> None:

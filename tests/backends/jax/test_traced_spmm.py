@@ -75,3 +75,10 @@ def test_an_index_out_of_range_is_an_error_when_the_graph_runs(bad):
 def test_mistakes_are_named_while_tracing(call, error, message):
     with pytest.raises(error, match=message):
         jax.eval_shape(call, *graphs())
+
+
+def test_a_list_of_values_is_not_cut_to_the_integers_of_the_operand():
+    product = jax.jit(lambda index: sc.spmm(index, index, [0.5, 0.5], (2, 2), jnp.ones((2, 1), int)))
+    assert product(jnp.arange(2)).tolist() == [[0.5], [0.5]]
+    with pytest.raises(jax.errors.JaxRuntimeError, match="integer"):
+        product(jnp.arange(2.0)).block_until_ready()

@@ -102,6 +102,7 @@ def calls():
             result, pull_back = jax.vjp(function, *operands())
             pull_back(result)
             jax.jvp(lambda *point, function=function: jax.jvp(function, point, point), operands(), operands())
+        jax.jvp(jax.grad(lambda *point: pair("attention")[0](*point).sum(), 1), operands(), operands())
     return found
 
 

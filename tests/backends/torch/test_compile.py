@@ -220,6 +220,16 @@ def test_spmm_takes_each_new_graph_in_one_compiled_graph(backend):
         compiled(rows, torch.full((9,), 5), values.requires_grad_(), x.requires_grad_())
 
 
+def test_spmm_takes_any_number_of_nodes_and_edges():
+    compiled = torch.compile(
+        lambda i, j, v, x: sc.spmm(i, j, v, (len(x), len(x)), x), backend="aot_eager", fullgraph=True
+    )
+    for nodes in range(4, 16):
+        (rows, cols), values, x = torch.randint(nodes, (2, 3 * nodes)), torch.randn(3 * nodes), torch.randn(nodes, 3)
+        expected = with_gradients(lambda v, x, i=rows, j=cols: sc.spmm(i, j, v, (len(x), len(x)), x), values, x)
+        assert_close(with_gradients(functools.partial(compiled, rows, cols), values, x), expected)
+
+
 def test_spmm_compiles_as_the_first_use_of_the_backend():
     run_python("""
         import torch, sparsecore as sc

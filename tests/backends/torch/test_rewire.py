@@ -111,3 +111,19 @@ def test_bad_input_changes_nothing(arguments, error, message):
     with pytest.raises(error, match=message):
         weight.rewire(*arguments)
     assert weight().to_dense().tolist() == [[1, 0], [0, 2]]
+
+
+def test_a_checkpoint_stays_as_it_was_and_a_resumed_optimiser_is_found():
+    A, B = (sc.CsrTensor.from_dense(torch.tensor([row])) for row in ([1.0, 2, 0], [0.0, 2, 3]))
+    weight = CsrParameter(A)
+    first, resumed, weight.values.grad = (
+        optim.Adam([weight.values]),
+        optim.Adam([weight.values]),
+        torch.tensor([10.0, -10]),
+    )
+    first.step()
+    resumed.load_state_dict(checkpoint := first.state_dict())
+    weight.rewire(B)
+    assert_close(checkpoint["state"][0]["exp_avg"], torch.tensor([1.0, -1]))
+    for one in (first, resumed):
+        assert_close(one.state[weight.values]["exp_avg"], torch.tensor([-1.0, 0]))
