@@ -40,10 +40,13 @@ class _Hook:
     def __call__(self, layer: Any, inputs: tuple[Any, Any, dict[str, Any]]) -> Any:
         if torch.compiler.is_compiling():
             return None
-        edge_index, size, arguments = inputs
-        if reason := obstacle(layer, edge_index):
+        if reason := obstacle(layer, inputs[0]):
             self.tally.note_call(reason)
             return None
+        return self._made_lazy(layer, inputs)
+
+    def _made_lazy(self, layer: Any, inputs: tuple[Any, Any, dict[str, Any]]) -> Any:
+        edge_index, size, arguments = inputs
         gathered, reasons = layer.inspector.get_param_names("message"), set[str | None]()
 
         def lazy(x: Any) -> Any:
@@ -52,7 +55,8 @@ class _Hook:
             axis = layer.node_dim
             if not (is_ordinary(x) and -x.ndim <= axis < x.ndim - 1 and axis != -1 and x.numel()):
                 return x
-            reasons.add(reason := shortfall(edge_index.numel() // 2, x.shape[axis], x.numel() // x.shape[axis]))
+            edges, nodes = edge_index.numel() // 2, x.shape[axis]
+            reasons.add(reason := shortfall(edges, nodes, x.numel() // nodes, self._relations > 1))
             return x if reason else Nodes.of(x, self.graphs)
 
         changed = {name: lazy(x) for name, x in arguments.items() if f"{name}_j" in gathered}
@@ -116,7 +120,7 @@ def accelerate(model: M) -> M:
     >>> import torch
     >>> from torch_geometric.nn import SAGEConv
     >>> layer = accelerate(SAGEConv(64, 2))
-    >>> layer(torch.ones(100, 64), torch.randint(100, (2, 50_000))).shape
+    >>> layer(torch.ones(100, 64), torch.randint(100, (2, 80_000))).shape
     torch.Size([100, 2])
     """
     for layer, hook in _hooks("accelerate", model).values():
@@ -147,10 +151,10 @@ def usage(model: torch.nn.Module) -> dict[str, Usage]:
     >>> import torch
     >>> from torch_geometric.nn import SAGEConv
     >>> layers = accelerate(torch.nn.ModuleDict({"first": SAGEConv(64, 2)}))
-    >>> for edges in (50, 50_000):
+    >>> for edges in (50, 80_000):
     ...     _ = layers["first"](torch.ones(100, 64), torch.randint(100, (2, edges)))
     >>> usage(layers)
-    {'first': Usage(calls=2, products=1, reasons={'too few edges for each node': 1})}
+    {'first': Usage(calls=2, products=1, reasons={'too few edges': 1})}
     """
     hooks = {name: hook for name, (_, hook) in _hooks("usage", model).items() if hook is not None}
     return {name: hook.tally.usage() for name, hook in hooks.items()}

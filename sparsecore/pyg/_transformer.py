@@ -17,6 +17,8 @@ from ._graphs import Graph, Graphs, is_ordinary, is_within
 from ._messages import in_edge_order, plain_index
 
 _OPERANDS = "query", "key", "value"
+# The kernel pads a narrow head to a whole vector at every node, which a node with few edges does not repay.
+_FEWEST_TERMS_PER_HEAD = 12
 
 
 def is_transformer(layer: Any) -> bool:
@@ -40,6 +42,8 @@ def set_aside(layer: Any, edge_index: Tensor, size: Any, arguments: dict[str, An
         return None
     edges = plain_index(edge_index)
     if edges.ndim != 2 or len(edges) != 2 or edges.dtype != torch.int64:
+        return None
+    if edges.shape[1] * layer.out_channels < _FEWEST_TERMS_PER_HEAD * len(query):  # type: ignore[arg-type]
         return None
     sources, targets = edges if layer.flow == "source_to_target" else edges.flip(0)
     features = edge_features(layer, arguments.get("edge_attr"), len(targets))

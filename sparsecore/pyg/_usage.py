@@ -12,9 +12,14 @@ from ._modes import runs_plainly
 
 # A graph may be new on every call, and then its edges must be sorted. These repay that. The choice goes by size alone,
 # as a checkpointed layer must take the same route when it runs again.
-_FEWEST_NUMBERS, _FEWEST_NUMBERS_PER_EDGE, _FEWEST_EDGES_PER_NODE = 1_000_000, 4, 1.5
+_FEWEST_NUMBERS, _FEWEST_NUMBERS_PER_EDGE, _FEWEST_EDGES_PER_NODE = 5_000_000, 4, 1.5
+# A relational layer passes messages once for each relation, and in training its dense products hide the sort.
+_WORTH_OF_A_RELATIONS_EDGE = 2.2
+# More features than this do not make up for few edges.
+_MOST_FEATURES_THAT_COUNT = 256
 
 NO_PRODUCT = "its messages were not used as a product"
+_TOO_FEW = "too few edges"
 IN_ONE_GRAPH = "compiled as one graph"
 
 
@@ -36,11 +41,14 @@ class Usage(_Counts):
 
 
 def obstacle(layer: Any, edge_index: Any) -> str | None:
-    """Say why a call is left to PyG whatever its size."""
+    """Say why a call is left to PyG whatever its features."""
     if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
         return "the graph is a sparse matrix"
     if not edge_index.is_cpu:
         return "not on the CPU, and it is switched off elsewhere"
+    # Early, as a tiny call feels each check. `numel` gives no plain number to a tracer.
+    if type(size := edge_index.numel()) is int and size // 2 * _MOST_FEATURES_THAT_COUNT < _FEWEST_NUMBERS:
+        return _TOO_FEW
     if layer.explain or layer.decomposed_layers != 1:
         return "explained or decomposed"
     # These hooks are handed the messages, and may ask for their gradients.
@@ -49,13 +57,14 @@ def obstacle(layer: Any, edge_index: Any) -> str | None:
     return None if runs_plainly() else "under a transform or a tracer"
 
 
-def shortfall(edges: int, nodes: int, width: int) -> str | None:
+def shortfall(edges: int, nodes: int, width: int, is_relation: bool = False) -> str | None:
     """Say why a job is too small to gain."""
+    worth = edges * (_WORTH_OF_A_RELATIONS_EDGE if is_relation and torch.is_grad_enabled() else 1)
     if width < _FEWEST_NUMBERS_PER_EDGE:
         return "too few features"
-    if edges < _FEWEST_EDGES_PER_NODE * nodes:
+    if worth < _FEWEST_EDGES_PER_NODE * nodes:
         return "too few edges for each node"
-    return "too few edges" if edges * width < _FEWEST_NUMBERS else None
+    return _TOO_FEW if worth * min(width, _MOST_FEATURES_THAT_COUNT) < _FEWEST_NUMBERS else None
 
 
 class Tally:

@@ -314,10 +314,10 @@ def test_a_layer_stays_in_a_graph_that_may_not_break_or_has_nothing_to_gain(full
 
 def test_usage_gives_the_reason_for_each_call_that_was_left():
     layers = accelerate(torch.nn.ModuleList([SimpleConv(), EdgeConv(torch.nn.Linear(128, 1))]))
-    x, edge_index = torch.ones(100, 64), torch.randint(100, (2, 50_000))
+    x, edge_index = torch.ones(100, 64), torch.randint(100, (2, 80_000))
     for layer in layers:
         layer(x, edge_index)
-    for arguments in ((x, edge_index[:, :900]), (x, edge_index[:, :9]), (x[:, :1], edge_index), (x[:, :1], edge_index)):
+    for arguments in ((x, edge_index[:, :900]), (torch.ones(60_000, 64), edge_index), *[(x[:, :1], edge_index)] * 2):
         layers[0](*arguments)
     layers[0](x.to("meta"), edge_index.to("meta"))
     torch.vmap(lambda x: layers[0](x, edge_index))(x[None])
