@@ -10,7 +10,7 @@ SLOW_TESTS += $(addprefix tests/backends/kernels/cpu/,test_cache.py test_attenti
 SLOW_NAMES := (TestTorch and float16) or mypy_infers or million_nodes
 SLOW_HOMES := tests/backends/test_conformance.py tests/project/test_project.py tests/backends/torch/test_backend.py
 KERNEL_TESTS := $(addprefix tests/backends/kernels/cpu/test_,kernels.py bands.py subsets.py training_kernels.py attention.py)
-KERNEL_TESTS += tests/csr/test_topk.py tests/linalg/test_logdet.py
+KERNEL_TESTS += tests/csr/test_topk.py tests/linalg/test_logdet.py tests/scipy_users/test_accelerate.py
 # Between them, these reach each private name that we use of SciPy, Numba, torch and JAX, and each optional dependency.
 VERSION_TESTS := $(addprefix tests/,linalg/test_solve.py structured/test_order.py cli/test_cli.py pyg/test_accelerate.py)
 VERSION_TESTS += $(addprefix tests/backends/,kernels/cpu/test_cache.py torch/test_backend.py jax/test_backend.py)

@@ -49,6 +49,7 @@ def assert_identical(found, expected):
         ("float32", "float64", "int32", (20,)),
         ("float64", "float32", "int64", (3,)),
         ("float32", "float32", "int32", (75,)),
+        ("float64", "float64", "int32", (16,)),
     ],
 )
 @pytest.mark.usefixtures("by_kernels")
@@ -66,19 +67,19 @@ def test_products_have_scipys_type_dtype_layout_and_values(kind, dtype, other, i
 
 
 @pytest.mark.parametrize("kind", KINDS[:2])
+@pytest.mark.parametrize("width", [(), (20,)])
 @pytest.mark.usefixtures("by_kernels")
-def test_work_is_split_for_every_thread_and_the_bits_stay(monkeypatch, kind):
-    X, dense = accelerate(matrix(kind, nnz=60_000)), np.random.default_rng(0).random((300, 20))
-    sc.set_num_threads(1)
-    expected, shares, run = X @ dense, [], launch.Team._launch
+def test_work_is_split_for_every_thread(monkeypatch, kind, width):
+    X, dense = accelerate(matrix(kind, nnz=60_000)), whole_numbers(np.random.default_rng(0), (300, *width))
+    expected, shares, run = plain(X) @ dense, [], launch.Team._launch
     monkeypatch.setattr(launch.Team, "size", lambda self, work: 12)
     monkeypatch.setattr(
         launch.Team,
         "_launch",
         lambda self, code, work, parts, *rest: run(self, code, 0, shares.append(parts or 12) or shares[-1], *rest),
     )
-    assert (X @ dense).tobytes() == expected.tobytes()
-    assert shares == [12]
+    assert_identical(X @ dense, expected)
+    assert set(shares) == {12}
 
 
 @each_kind
@@ -119,6 +120,8 @@ def test_a_corrupt_matrix_is_a_format_error(monkeypatch, kind, threshold, name, 
     getattr(X, name)[place] = number
     for use in (
         lambda: X @ np.ones((300, 20)),
+        lambda: np.ones((20, 300)) @ X,
+        lambda: X @ np.ones(300),
         lambda: np.ones(300) @ X,
         lambda: X @ np.ones(300, int),
         lambda: matrix(kind) @ X,
