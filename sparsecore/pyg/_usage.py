@@ -16,7 +16,7 @@ _FEWEST_NUMBERS, _FEWEST_NUMBERS_PER_EDGE, _FEWEST_EDGES_PER_NODE = 5_000_000, 4
 # A relational layer passes messages once for each relation, and in training its dense products hide the sort.
 _WORTH_OF_A_RELATIONS_EDGE = 2.2
 # More features than this do not make up for few edges.
-_MOST_FEATURES_THAT_COUNT = 256
+_MOST_FEATURES_THAT_COUNT = 1024
 
 NO_PRODUCT = "its messages were not used as a product"
 _TOO_FEW = "too few edges"
