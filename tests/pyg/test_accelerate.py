@@ -46,9 +46,9 @@ def pair(any_size, request):
 
 def test_a_small_or_narrow_job_is_left_to_pyg():
     layer = accelerate(build("SimpleConv"))
-    for width, count in ((64, 1000), (2, 600_000), (64, 50_000)):
+    for width, count in ((64, 1000), (64, 50_000), (3, 2_000_000), (64, 80_000)):
         layer(torch.ones(100, width), torch.randint(100, (2, count)))
-    assert usage(layer) == {"": (3, 1)}
+    assert usage(layer) == {"": (4, 1)}
 
 
 def test_a_graph_is_sorted_once_for_all_layers_and_freed_with_them(any_size):

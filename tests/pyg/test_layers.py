@@ -139,7 +139,7 @@ def test_scores_on_a_bipartite_graph(name):
 @pytest.mark.parametrize("edge_dim", [None, 3])
 @pytest.mark.parametrize("name", ["GATv2Conv", "TransformerConv"])
 def test_no_array_of_edges_by_features_is_made(name, edge_dim):
-    layer, count = accelerate(build(name, edge_dim=edge_dim)), 100_000
+    layer, count = accelerate(build(name, edge_dim=edge_dim)), 320_000
     arguments = numbers(500, WIDTH), torch.randint(500, (2, count)), edge_dim and numbers(count, 3)
     with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
         layer(*arguments).sum().backward()
