@@ -52,14 +52,19 @@ def _without_offsets(matrix: Operator) -> Operator:
     return Operator(pattern, shifted)
 
 
-def _products(matrix: Operator, center: bool, scale: float, k: int) -> tuple[Map, Map]:
-    """Return the products with `scale * A`, less its column means if `center`, and with the adjoint of that."""
+def _products(matrix: Operator, centrings: int, scale: float, k: int) -> tuple[Map, Map]:
+    """Return the products with `scale * A`, less its column means, and with the adjoint of that.
+
+    The means are subtracted `centrings` times. A second time removes what rounding has left of a large one.
+    """
     context, shares = matrix.context, _shares(matrix).T
     # With short columns, each product would gather all the values. Their copy is then smaller than the vectors are.
     flipped = Operator(*transpose(*matrix)) if matrix.pattern.nnz < 2 * k * matrix.pattern.shape[1] else None
 
     def centred(block: Array) -> Array:
-        return block - shares @ block if center else block
+        for _ in range(centrings):
+            block = block - shares @ block
+        return block
 
     def scaled(block: Array) -> Array:
         return block if scale == 1 else block * scale
@@ -75,10 +80,10 @@ def singular_triplets(matrix: Operator, k: int, center: bool) -> Array:
     """Return the singular values as a row, above `U`, above `V`."""
     context, xp, a = matrix.context, matrix.xp, matrix.pattern
     require_finite(_OP, "A", matrix)
-    matrix = _without_offsets(matrix) if center else matrix
+    given, matrix = matrix, _without_offsets(matrix) if center else matrix
     left, right = (Space(_OP, matrix, length) for length in a.shape)
     scale = left.scale_for(times(matrix, right.random(1)))
-    forward, adjoint = _products(matrix, center, scale, k)
+    forward, adjoint = _products(matrix, int(center) if matrix is given else 2, scale, k)
     is_tall = a.shape[0] >= a.shape[1]
     long, short, lengthen, shorten = (left, right, forward, adjoint) if is_tall else (right, left, adjoint, forward)
 

@@ -101,7 +101,7 @@ def _lanes(array: Buffer) -> int:
 
 
 def _by_rows(kernels: CpuBase, rows_kernel: Kernel, pattern: CsrPattern, *operands: Buffer) -> Buffer:
-    stacks = [kernels.for_products(np.atleast_2d(operand)) for operand in operands]
+    stacks = list(map(kernels.for_products, map(np.atleast_2d, operands)))
     out = aligned_empty(len(stacks[0]), pattern.nnz, stacks[0].dtype)
     kernels.team.run(rows_kernel, len(out) * (2 * pattern.nnz + 24 * pattern.shape[0]), pattern.indptr, *stacks, out)
     return out.reshape(operands[0].shape)
