@@ -16,6 +16,7 @@ INTRODUCTION = """\
 How each backend does in the [conformance suite](writing-a-backend.md#checking-it). `make support` writes this page.
 Every operation works on every backend. A check is skipped if it does not apply, as when a backend declines an optional
 kernel and the generic one runs instead. `cupy` is listed once it has [run on a GPU](gpu.md#what-has-run).
+Optional kernels are counted where they are methods, and not where only `bind` gives them, as it does fused attention.
 """
 COLUMNS = ("backend", "dtypes", "gradients", "own optional kernels", "passed", "skipped", "failed")
 
