@@ -31,11 +31,8 @@ class _Hook:
 
     def __init__(self, attention_width: int = 0, relations: int = 1) -> None:
         self._attention_width, self._relations, self.tally = attention_width, relations, Tally()
-        self.graphs, self._keeps_attention_to_itself, self._awaits_attention = (
-            Graphs(self.tally, relations),
-            False,
-            False,
-        )
+        self.graphs = Graphs(self.tally, relations)
+        self._keeps_attention_to_itself = self._awaits_attention = False
 
     def __call__(self, layer: Any, inputs: tuple[Any, Any, dict[str, Any]]) -> Any:
         if torch.compiler.is_compiling():
@@ -61,8 +58,9 @@ class _Hook:
 
         changed = {name: lazy(x) for name, x in arguments.items() if f"{name}_j" in gathered}
         self.tally.note_call(NO_PRODUCT if None in reasons or not reasons else min(filter(None, reasons)))
-        if None in reasons and _transformer.is_transformer(layer):
-            return _transformer.set_aside(layer, *inputs, self.graphs) or (edge_index, size, arguments | changed)
+        is_for_transformer = None in reasons and _transformer.is_transformer(layer)
+        if is_for_transformer and (emptied := _transformer.set_aside(layer, *inputs, self.graphs)):
+            return emptied
         return edge_index, size, arguments | changed
 
     def after_propagate(self, layer: Any, inputs: tuple[Any, Any, dict[str, Any]], _: Tensor) -> Tensor | None:
@@ -84,7 +82,8 @@ class _Hook:
             self._awaits_attention = True
 
     def before_attention(self, layer: Any, inputs: tuple[Any, Any, dict[str, Any]]) -> Any:
-        (edge_index, size, arguments), self._awaits_attention = inputs, False
+        edge_index, size, arguments = inputs
+        self._awaits_attention = False
         return edge_index, size, _attention.set_aside(layer, arguments, self.graphs)
 
     def after_attention(self, layer: Any, inputs: tuple[Any, Any, dict[str, Any]], _: Tensor) -> Tensor | None:
