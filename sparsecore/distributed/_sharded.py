@@ -8,6 +8,10 @@ from typing import Any, Self
 
 import torch
 import torch.distributed as dist
+
+# The default arguments of this module hold the world's group as it was at their import, which the first optimiser
+# causes. Gloo's threads would outlive `destroy_process_group`, and one that frees a tensor at exit aborts the process.
+import torch.distributed.nn
 from torch import Tensor
 
 from .._contract.errors import BackendError, DTypeError, ShapeError

@@ -12,7 +12,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT
+from support import ROOT, run_python
 
 import sparsecore as sc
 from benchmarks.exchange import exchanged_rows
@@ -62,6 +62,28 @@ def test_the_distributed_gcn_has_the_losses_of_the_single_process():
     expected = list(gcn.losses(problem, *gcn.prepare(problem, 0), 81))[::20]
     assert [float(loss) for loss in re.findall(r"loss ([\d.]+)", result.stdout)] == pytest.approx(expected, rel=1e-4)
     assert expected[-1] < 0.9 * expected[0]
+
+
+def test_the_group_and_its_threads_end_before_the_interpreter():
+    run_python(
+        """
+import weakref
+import torch
+import torch.distributed as dist
+import sparsecore as sc
+from sparsecore.distributed import ShardedCsrTensor
+
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+group = weakref.ref(dist.group.WORLD)
+x = torch.ones(2, requires_grad=True)
+loss = (ShardedCsrTensor(sc.eye(2, backend="torch")) @ x).sum()
+loss.backward()
+torch.optim.Adam([x]).step()
+dist.destroy_process_group()
+assert group() is None
+""",
+        GLOO_SOCKET_IFNAME="lo",
+    )
 
 
 def test_a_process_group_is_required():

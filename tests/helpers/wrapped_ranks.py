@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import os
 import sys
 
 import pytest
@@ -112,4 +113,6 @@ if __name__ == "__main__":
     {"ddp": ddp, "fsdp": fsdp}[scenario]()
     dist.barrier()
     dist.destroy_process_group()
-    print("done")
+    print("done", flush=True)
+    # torch's wrappers keep the group's threads alive, and one that frees a tensor during an ordinary exit aborts.
+    os._exit(0)
