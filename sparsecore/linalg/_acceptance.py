@@ -2,7 +2,7 @@
 
 1. The residual is small: in each row no more than rounding explains, or else within the tolerance.
 2. Rounding cannot have spoilt the solution. Where the matrix's condition leaves a doubt, the solver is asked what a
-   rounding of `A` and `b` would change, and that must be little.
+   rounding of `A` and `b`, or a smaller residual, would change, and that must be little.
 
 `Refined` and `Iterated` differ in how they get there, and in how they come by their doubts.
 """
@@ -64,6 +64,18 @@ def refuse_as_blurred(name: str, attempt: Attempt, blurred: Array) -> None:
             f"solution by more than {MOST_CHANGE:.0%}. {IF_SINGULAR}"
         )
         raise _error(f"{message} {DOUBLE_WOULD_DO}" if equations.is_single else message, column, plain)
+
+
+def refuse_as_vague(name: str, attempt: Attempt, vague: Array, steps: int) -> None:
+    """Raise for the first column that is marked as `vague`: its residual is small, but it has not stopped changing."""
+    column, (plain,) = _first(attempt, vague, attempt.plain_residual())
+    wider = "double precision (float64), " if attempt.equations.is_single else ""
+    message = (
+        f"{name}: the matrix is so ill-conditioned that the solution was still changing after {steps} steps, though "
+        f"the residual is {plain:.1e} of norm(b). Try {wider}a better preconditioner or LU(). If a small residual is "
+        "all you need, give the solver an rtol."
+    )
+    raise _error(message, column, plain)
 
 
 def _first(attempt: Attempt, marks: Array, *measures: Array) -> tuple[int, list[float]]:

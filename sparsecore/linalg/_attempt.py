@@ -85,12 +85,11 @@ class Attempt:
     def weights(self) -> Array:
         """Each row counts as it was given or as it is scaled, whichever is more, so that none can hide another.
 
-        A heavy row is scaled only half way to a typical one. It may tie two unknowns together by a penalty, and
+        A heavy row is scaled no further than a typical one. It may tie two unknowns together by a penalty, and
         hold the balance of their forces in its last digits.
         """
-        xp, equations = self._xp, self.equations
-        roots = equations.root_of_rows
-        scales = roots * xp.maximum(roots, xp.exp(xp.sum(xp.log(roots), axis=0) / roots.shape[0]))
+        xp, rows = self._xp, self.equations.rows
+        scales = xp.maximum(rows, xp.exp(xp.sum(xp.log(rows), axis=0) / rows.shape[0]))
         return in_range(self._context, xp.maximum(scales / self._scaled_size, 1 / self._plain_size))
 
     def size_of(self, residual: Array) -> Array:
@@ -134,6 +133,11 @@ class Attempt:
         """Return the share of `b` that rounding `x` blurs. It grows with the condition of the matrix."""
         scaled = norms(self._context, self.equations.rows * self._terms)
         return self.equations.operator.precision * scaled / self._scaled_size
+
+    def backward_error(self) -> Array:
+        """Return the residual as a share of the terms that it is the difference of, with the rows scaled alike."""
+        context, rows = self._context, self.equations.rows
+        return norms(context, rows * self.residual) / in_range(context, norms(context, rows * self._terms))
 
     def change_by(self, correction: Array) -> Array:
         """Return a correction's size as a share of the solution's."""

@@ -11,6 +11,7 @@ from .._primitives.solves import Request
 from . import _acceptance as acceptance
 from ._attempt import Attempt, Tolerance
 from ._equations import Equations
+from ._operator import norms
 from ._solver import Inverse
 
 # If rounding x blurs this share of b, x is as large as a singular matrix makes it, and its residual means nothing.
@@ -51,8 +52,8 @@ class Iterated(Inverse):
 
         def run_on(residual: Array, aims: Array, limit: int) -> Run:
             # One run cannot gain more digits than there are.
-            aims = xp.maximum(aims, precision * attempt.size_of(residual))
-            return self._run(equations, residual, aims / attempt.weights, limit, request)
+            floors = precision * norms(equations.context, equations.rows * residual) / equations.rows
+            return self._run(equations, residual, xp.maximum(aims / attempt.weights, floors), limit, request)
 
         steps, aims, unmet, before = 0, attempt.allowed, None, math.inf
         while True:
@@ -61,14 +62,19 @@ class Iterated(Inverse):
             attempt.correct(run.x, unmet)
             # A run that was cut short leaves a smooth residual, which does far more harm than rounding's noise.
             shortfalls = attempt.beyond_tolerance(allows_rounding=steps < self._limit and not run.broke_down)
-            unmet = ~(shortfalls <= 1) if unmet is None else unmet & ~(shortfalls <= 1)
+            missed, vague = ~(shortfalls <= 1), _may_hide_an_error(attempt, run.x, steps)
+            unmet = missed | vague if unmet is None else unmet & (missed | vague)
             if not xp.any(unmet):
                 break
-            is_stuck = xp.any(unmet & ~(shortfalls < before / 2))
-            if is_stuck or steps >= self._limit or (run.broke_down and not self.survives_breakdown):
-                acceptance.require_small_residual(self._name, attempt, unmet, *self._diagnosis(run, steps))
+            stuck = unmet & ~(shortfalls < before / 2)
+            if steps >= self._limit or (run.broke_down and not self.survives_breakdown):
+                stuck = unmet
+            if xp.any(stuck):
+                acceptance.require_small_residual(self._name, attempt, unmet & missed, *self._diagnosis(run, steps))
+                acceptance.refuse_as_vague(self._name, attempt, stuck, steps)
             # Lower, so that a near miss is not repeated.
-            aims, before = xp.where(unmet, attempt.allowed / 4, xp.full_like(aims, math.inf)), shortfalls
+            aims = xp.where(missed, attempt.allowed / 4, attempt.size_of(attempt.residual) / 10)
+            aims, before = xp.where(unmet, aims, xp.full_like(aims, math.inf)), shortfalls
 
         def inverse(residual: Array) -> Array:
             run = run_on(residual, xp.minimum(attempt.allowed, attempt.size_of(residual) / 4), self._limit)
@@ -78,3 +84,14 @@ class Iterated(Inverse):
             acceptance.refuse_as_blurred(self._name, attempt, ~(attempt.rounding_share() <= _MOST_BLUR))
             acceptance.require_settled(self._name, attempt, doubtful, inverse)
         return attempt.solution(b, request.is_derivative)
+
+
+def _may_hide_an_error(attempt: Attempt, correction: Array, steps: int) -> Array:
+    """Mark the columns whose small residual does not yet vouch for them, unless the user has said what is enough.
+
+    An iteration takes about as many steps as the root of the condition that it meets. If that could magnify the
+    residual to a visible error, we go on until a tenfold smaller residual no longer changes the solution.
+    """
+    is_magnified = attempt.backward_error() * steps**2 > acceptance.MOST_CHANGE
+    is_moving = attempt.change_by(correction) > acceptance.MOST_CHANGE / 2
+    return is_magnified & is_moving & (attempt.tolerance == Tolerance())

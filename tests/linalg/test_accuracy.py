@@ -71,6 +71,8 @@ SYSTEMS = {
     "a penalty in float32, by BiCGStab": (*with_penalty(1e5), "f4", BiCGStab(), 3e-3),
     "a huge penalty": (*with_penalty(1e24), "f4", CG(), 1e-3),
     "a penalty and a tie": (*with_tie(1e8), "f8", CG(), 1e-6),
+    "a stiff tie, by BiCGStab": (*with_tie(1e12), "f8", BiCGStab(), 1e-4),
+    "a tie in float32, by BiCGStab": (*with_tie(1e4), "f4", BiCGStab(), 3e-3),
     "tiny rows": (with_identity_rows(1e-12), 1.0 * EDGE, "f8", BiCGStab(), 1e-5),
     "a long line": (poisson(100_000, 1), np.ones(100_000), "f8", LU(), 1e-8),
     "a line in float32": (poisson(3000, 1), np.ones(3000), "f4", LU(), 1e-3),
@@ -123,6 +125,44 @@ def test_a_stiffness_matrix_in_float32(data, solver, bound):
     A = sc.load(data / "matrices/bcsstk13.mtx.gz").astype("float32")
     b = A @ np.random.default_rng(0).standard_normal(A.shape[0], np.float32)
     assert error(solve(A, b, solver), refined(A.to_scipy(), b)) <= bound
+
+
+@pytest.mark.parametrize("solver", [CG(), BiCGStab()])
+@pytest.mark.parametrize(("dtype", "penalty"), [("float32", 1e7), ("float64", 1e16)])
+def test_a_tie_whose_rounding_hides_its_forces_is_refused(solver, dtype, penalty):
+    matrix, b = with_tie(penalty)
+    with pytest.raises(sc.SolveError):
+        solve(sc.CsrTensor.from_scipy(matrix, dtype=dtype), b.astype(dtype), solver)
+
+
+def with_rough_solution(matrix, dtype):
+    """The smooth part of such a solution hardly shows in b, nor its error in the residual."""
+    matrix = matrix.astype(dtype)
+    return matrix, matrix @ np.random.default_rng(0).standard_normal(matrix.shape[0]).astype(dtype)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch"])
+@pytest.mark.parametrize("matrix", [poisson(1000, 1), poisson(60) @ poisson(60)], ids=["line", "plate"])
+def test_an_iteration_goes_on_while_its_solution_changes(matrix, backend):
+    matrix, b = with_rough_solution(matrix, "float32")
+    columns = np.stack([b, 0 * b], axis=1)
+    columns = torch.from_numpy(columns) if backend == "torch" else columns
+    x = solve(sc.CsrTensor.from_scipy(matrix, backend=backend), columns, CG())
+    assert error(x[:, 0], refined(matrix, b)) <= 1e-2
+    assert not x[:, 1].any()
+
+
+@pytest.mark.parametrize("method", [CG, BiCGStab])
+@pytest.mark.parametrize(
+    ("dtype", "size", "rtol", "cause"),
+    [("float32", 200, 1e-5, "still changing"), ("float64", 1000, 1e-8, "no convergence")],
+)
+def test_a_small_residual_vouches_for_a_beam_only_if_the_user_says_so(method, dtype, size, rtol, cause):
+    matrix, b = with_rough_solution(poisson(size, 1) @ poisson(size, 1), dtype)
+    A = sc.CsrTensor.from_scipy(matrix)
+    with pytest.raises(sc.SolveError, match=cause if method is CG else None):
+        solve(A, b, method())
+    assert np.linalg.norm(matrix @ solve(A, b, method(rtol=rtol)) - b) <= rtol * np.linalg.norm(b)
 
 
 @pytest.mark.parametrize("scale", [1e14, 1e20, 1e-30])
