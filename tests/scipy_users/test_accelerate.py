@@ -50,6 +50,7 @@ def assert_identical(found, expected):
         ("float64", "float32", "int64", (3,)),
         ("float32", "float32", "int32", (75,)),
         ("float64", "float64", "int32", (16,)),
+        ("float64", "float64", "int32", (130,)),
     ],
 )
 @pytest.mark.usefixtures("by_kernels")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -23,6 +24,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 CACHE_LINE = 64
 FEW_ENTRIES = 1 << 12
 """Below this, NumPy moves values as fast as a kernel, and needs no compiling."""
+_READS_PER_MOVE = 48
+_LARGE = 1 << 16
 
 OPTIONAL_KERNELS: dict[str, Callable[..., Any]] = {}
 
@@ -45,7 +48,7 @@ def computed_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
 def aligned_empty(rows: int, columns: int, dtype: np.dtype[Any]) -> Buffer:
     """Start large matrices on a cache line, so that vector accesses do not straddle two."""
     size = rows * columns * dtype.itemsize
-    if size < 1 << 16:
+    if size < _LARGE:
         return np.empty((rows, columns), dtype)
     raw = np.empty(size + CACHE_LINE, np.uint8).data
     # NumPy's `ctypes.data` builds a Python object on every call.
@@ -85,6 +88,20 @@ class CpuBase(HostKernels):
         if array.ndim != 2 or array.size < 1 << 14:
             return np.ascontiguousarray(array)
         return self.copy_into(aligned_empty(array.shape[0], array.shape[1], array.dtype), array)
+
+    def on_cache_lines(self, array: Buffer, reads: int) -> Buffer:
+        """Return a matrix whose rows are read so many `reads` in all, moved to the start of a cache line if that pays.
+
+        NumPy's arrays mostly start within one. Loads then straddle two, and a product takes a third longer.
+        """
+        if array.nbytes < _LARGE or reads < _READS_PER_MOVE * len(array):
+            return array
+        boundary = math.gcd(array.shape[1] * array.itemsize, CACHE_LINE)
+        if boundary < 32 or array.ctypes.data % boundary == 0:
+            return array
+        moved = aligned_empty(array.shape[0], array.shape[1], array.dtype)
+        moved[...] = array
+        return moved
 
     def copy_into(self, packed: Buffer, array: Buffer) -> Buffer:
         """Copy a matrix of any layout into one with contiguous rows."""

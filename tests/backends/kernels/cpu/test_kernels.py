@@ -113,6 +113,16 @@ def test_threaded_and_prefetching_routes(shape, nnz, width):
     agree(sc.CsrTensor.sampled_matmul, a, whole_numbers(rng, (shape[0], width), "float32"), x.T.copy())
 
 
+def test_a_much_read_operand_may_start_anywhere_in_a_cache_line():
+    rng = np.random.default_rng(1)
+    a, numbers = random_data(rng, (300, 1100), 60_000, "float32"), whole_numbers(rng, 1101 * 16, "float32")
+    A, left = sc.CsrTensor.from_data(a, COMPILED), whole_numbers(rng, (300, 16), "float32")
+    for start in range(0, 16, 4):
+        x = numbers[start : start + 1100 * 16].reshape(1100, 16)
+        assert_same(A @ x, A.toarray() @ x)
+        assert_same(A.sampled_matmul(left, x.T).values, (left @ x.T)[A.to_coo()[:2]])
+
+
 @pytest.mark.parametrize(("width", "dtype"), [(64, "float32"), (80, "float32"), (24, "float64")])
 def test_a_result_that_is_streamed_past_the_cache(width, dtype):
     rng = np.random.default_rng(1)

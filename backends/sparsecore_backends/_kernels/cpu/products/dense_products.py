@@ -106,7 +106,7 @@ def _matrix_kernel(
 
 def product(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: int, op: str = "sum") -> Product:
     """Return a function of the values and a matrix of `width` columns, in any layout."""
-    (rows, columns), packed = pattern.shape, kernels.for_products
+    (rows, columns), nnz, packed = pattern.shape, pattern.nnz, kernels.for_products
     panel_width = _panel_width(pattern, dtype, width)
     if is_vector := width == 1 and op == "sum":
         run = vector_kernel(kernels, pattern, dtype)
@@ -122,7 +122,7 @@ def product(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: 
         if (out := take_offered((rows, width), dtype, CACHE_LINE)) is None:
             out = aligned_empty(rows, width, dtype)
         if panel_width == width:
-            run(values, packed(rhs), out)
+            run(values, kernels.on_cache_lines(packed(rhs), nnz), out)
             return out
         panel = aligned_empty(columns, panel_width, dtype)
         for done in range(0, width, panel_width):
@@ -153,7 +153,7 @@ def sampler(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: 
     def sample(lhs: Buffer, rhs_t: Buffer) -> Buffer:
         out = np.empty(nnz, computed)
         if panel_width == width:
-            passes[0](packed(lhs), packed(rhs_t), out)
+            passes[0](packed(lhs), kernels.on_cache_lines(packed(rhs_t), nnz), out)
             return out
         panel = aligned_empty(len(rhs_t), panel_width, dtype)
         for done, run in passes.items():

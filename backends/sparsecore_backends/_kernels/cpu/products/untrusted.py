@@ -6,6 +6,7 @@ So nothing is planned, and each index is checked as it is read. A kernel that me
 from __future__ import annotations
 
 import functools
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ from ..base import CACHE_LINE, CpuBase, aligned_empty
 from ..runtime import simd
 from ..runtime.launch import Kernel, kernel
 from ..runtime.lowering import helper
-from ..runtime.machine import PRIVATE_CACHE
+from ..runtime.machine import PRIVATE_CACHE, VECTOR_BYTES
 from ..runtime.parts import Buffer, even_share, row_share, row_span, unsigned
-from .dense_products import lanes_for
 
-_AHEAD = 8
+_AHEAD = 16
+# Reading an entry and checking its index cost as much as this many registers do.
+_STEPS_PER_PASS = 3
+_MOST_REGISTERS = 12
 # Each row of a share must get this many terms, to pay for being cleared and added up.
 _TERMS_PER_ROW = 6
 
@@ -30,11 +33,32 @@ def _all_rows(indptr: Buffer, part: int, parts: int) -> tuple[Any, Any]:
     return first if part else unsigned(0), last if part < parts - 1 else unsigned(len(indptr) - 1)
 
 
-@functools.cache
-def gather(lanes: int) -> Kernel:
-    """A pass over a row fills two vectors, which overlap at a ragged end."""
+@helper
+def _later(indices: Buffer, entry: Any, columns: Any) -> Any:
+    """Return the column that is worth prefetching at this entry. It is in range, whatever the indices hold."""
+    return min(unsigned(indices[min(entry + unsigned(_AHEAD), unsigned(len(indices) - 1))]), unsigned(columns - 1))
 
-    @kernel(outputs=2, variant=lanes)
+
+@functools.cache
+def vectors_for(width: int, item_size: int) -> tuple[int, int]:
+    """Return the lanes of the two vectors that cover `width` columns in the fewest steps."""
+
+    def registers(pair: tuple[int, int]) -> int:
+        return sum(-(-lanes * item_size // VECTOR_BYTES) for lanes in pair)
+
+    def cost(pair: tuple[int, int]) -> tuple[int, int]:
+        return -(-width // sum(pair)) * (registers(pair) + _STEPS_PER_PASS), -pair[1]
+
+    sizes = [1 << power for power in reversed(range(min(width.bit_length(), 8)))]
+    pairs = [pair for pair in combinations_with_replacement(sizes, 2) if registers(pair) <= _MOST_REGISTERS]
+    return min(pairs, key=cost)
+
+
+@functools.cache
+def gather(head: int, tail: int) -> Kernel:
+    """A pass over a row fills two vectors of so many lanes, which overlap at a ragged end."""
+
+    @kernel(outputs=2, variant=(head, tail))
     def gather(
         part: int,
         parts: int,
@@ -52,23 +76,21 @@ def gather(lanes: int) -> Kernel:
             if not start <= stop <= count:
                 is_bad[0] = True
                 return
-            for done in range(0, width, 2 * lanes):
-                end = min(done + 2 * lanes, width)
-                low_at, high_at = max(0, end - 2 * lanes), end - lanes
-                low = high = simd.zeros(rhs, lanes)
+            for done in range(0, width, head + tail):
+                end = min(done + head + tail, width)
+                low_at, high_at = max(0, end - head - tail), end - tail
+                low, high = simd.zeros(rhs, head), simd.zeros(rhs, tail)
                 for entry in range(start, stop):
-                    column, scale = unsigned(indices[entry]), simd.splat(values[entry], lanes)
+                    column, scale = unsigned(indices[entry]), values[entry]
                     if column >= unsigned(columns):
                         is_bad[0] = True
                         return
                     if ahead:
-                        later = min(
-                            unsigned(indices[min(entry + unsigned(_AHEAD), count - unsigned(1))]), unsigned(columns - 1)
-                        )
-                        simd.prefetch(rhs, later, low_at, lanes)
-                        simd.prefetch(rhs, later, high_at, lanes)
-                    low = simd.multiply_add(scale, simd.load(rhs, column, low_at, lanes), low)
-                    high = simd.multiply_add(scale, simd.load(rhs, column, high_at, lanes), high)
+                        later = _later(indices, entry, columns)
+                        simd.prefetch(rhs, later, low_at, head)
+                        simd.prefetch(rhs, later, high_at, tail)
+                    low = simd.multiply_add(simd.splat(scale, head), simd.load(rhs, column, low_at, head), low)
+                    high = simd.multiply_add(simd.splat(scale, tail), simd.load(rhs, column, high_at, tail), high)
                 simd.store(out, row, low_at, low)
                 simd.store(out, row, high_at, high)
 
@@ -96,13 +118,13 @@ def gather_vector(
 
 
 @functools.cache
-def scatter(lanes: int, has_middle: bool) -> Kernel:
+def scatter(head: int, tail: int, has_middle: bool) -> Kernel:
     """Each part adds its rows into a share of its own. The shares lie one below the other.
 
-    A row is a first vector and a last one, which may overlap, and more between them if it `has_middle`.
+    A row is a vector of `head` lanes and one of `tail`, which may overlap, and more between them if it `has_middle`.
     """
 
-    @kernel(outputs=2, variant=(lanes, has_middle))
+    @kernel(outputs=2, variant=(head, tail, has_middle))
     def scatter(
         part: int,
         parts: int,
@@ -115,34 +137,33 @@ def scatter(lanes: int, has_middle: bool) -> Kernel:
         is_bad: Buffer,
     ) -> None:
         (first, last), (top, bottom) = _all_rows(indptr, part, parts), even_share(len(shares), part, parts)
-        tail, count = rhs.shape[1] - lanes, unsigned(len(indices))
+        tail_at, count = rhs.shape[1] - tail, unsigned(len(indices))
         for target in range(top, bottom):
-            for at in range(0, tail if has_middle else 1, lanes):
-                simd.store(shares, target, at, simd.zeros(shares, lanes))
-            simd.store(shares, target, tail, simd.zeros(shares, lanes))
+            for at in range(rhs.shape[1]):
+                shares[target, unsigned(at)] = 0
         for row in range(first, last):
             start, stop = row_span(indptr, row)
             if not start <= stop <= count:
                 is_bad[0] = True
                 return
-            low, high = simd.load(rhs, row, 0, lanes), simd.load(rhs, row, tail, lanes)
+            low, high = simd.load(rhs, row, 0, head), simd.load(rhs, row, tail_at, tail)
             for entry in range(start, stop):
-                column, scale = unsigned(indices[entry]), simd.splat(values[entry], lanes)
+                column, value = unsigned(indices[entry]), values[entry]
                 if column >= bottom - top:
                     is_bad[0] = True
                     return
-                if has_middle and ahead:
-                    later = top + unsigned(indices[min(entry + unsigned(_AHEAD), count - unsigned(1))])
-                    simd.prefetch(shares, min(later, bottom - unsigned(1)), 0, lanes)
-                    simd.prefetch(shares, min(later, bottom - unsigned(1)), tail, lanes)
-                target = top + column
+                if ahead:
+                    later = top + _later(indices, entry, bottom - top)
+                    simd.prefetch(shares, later, 0, head)
+                    simd.prefetch(shares, later, tail_at, tail)
+                target, scale = top + column, simd.splat(value, head)
                 # The last vector is summed before those that it overlaps are stored.
-                end = simd.multiply_add(scale, high, simd.load(shares, target, tail, lanes))
-                simd.store(shares, target, 0, simd.multiply_add(scale, low, simd.load(shares, target, 0, lanes)))
-                for at in range(lanes, tail if has_middle else 0, lanes):
-                    held = simd.load(shares, target, at, lanes)
-                    simd.store(shares, target, at, simd.multiply_add(scale, simd.load(rhs, row, at, lanes), held))
-                simd.store(shares, target, tail, end)
+                end = simd.multiply_add(simd.splat(value, tail), high, simd.load(shares, target, tail_at, tail))
+                simd.store(shares, target, 0, simd.multiply_add(scale, low, simd.load(shares, target, 0, head)))
+                for at in range(head, tail_at if has_middle else 0, head):
+                    held = simd.load(shares, target, at, head)
+                    simd.store(shares, target, at, simd.multiply_add(scale, simd.load(rhs, row, at, head), held))
+                simd.store(shares, target, tail_at, end)
 
     return scatter
 
@@ -189,15 +210,21 @@ def product(
     if is_by_rows and width == 1:
         team.run(gather_vector, work, *matrix, kernels.prepare(rhs[:, 0]), out[:, 0], is_bad)
     elif is_by_rows:
-        team.run(gather(lanes_for(width, dtype.itemsize)), work, rhs.nbytes > PRIVATE_CACHE, *matrix, rhs, out, is_bad)
+        rhs = kernels.on_cache_lines(rhs, len(indices))
+        team.run(
+            gather(*vectors_for(width, dtype.itemsize)), work, rhs.nbytes > PRIVATE_CACHE, *matrix, rhs, out, is_bad
+        )
     else:
         parts = max(1, min(team.size(work), len(indices) // (_TERMS_PER_ROW * rows)))
         shares = out if parts == 1 else aligned_empty(parts * rows, width, dtype)
         if width == 1:
             team.run(scatter_vector, work, *matrix, kernels.prepare(rhs[:, 0]), shares[:, 0], is_bad, parts=parts)
         else:
-            ahead, lanes = out.nbytes > PRIVATE_CACHE, min(1 << width.bit_length() - 1, CACHE_LINE // dtype.itemsize)
-            team.run(scatter(lanes, width > 2 * lanes), work, ahead, *matrix, rhs, shares, is_bad, parts=parts)
+            head, tail = vectors_for(width, dtype.itemsize)
+            if has_middle := width > head + tail:
+                head = tail = CACHE_LINE // dtype.itemsize
+            ahead = out.nbytes > PRIVATE_CACHE
+            team.run(scatter(head, tail, has_middle), work, ahead, *matrix, rhs, shares, is_bad, parts=parts)
         if parts > 1:
             team.run(add_up, shares.size // 4, shares.reshape(parts, -1), out.reshape(-1))
     return None if is_bad[0] else out
