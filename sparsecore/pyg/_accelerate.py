@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 from torch_geometric.nn import MessagePassing, SimpleConv
 
 from .._contract.errors import DTypeError
@@ -15,7 +16,7 @@ from ._compiling import Forward
 from ._graphs import Graphs, is_ordinary
 from ._messages import Nodes
 from ._modes import runs_plainly
-from ._usage import NO_PRODUCT, Tally, Usage, obstacle, shortfall
+from ._usage import NO_PRODUCT, Tally, Usage, is_tiny, obstacle, shortfall
 
 M = TypeVar("M", bound=torch.nn.Module)
 
@@ -35,7 +36,7 @@ class _Hook:
         self._keeps_attention_to_itself = self._awaits_attention = False
 
     def __call__(self, layer: Any, inputs: tuple[Any, Any, dict[str, Any]]) -> Any:
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return None
         if reason := obstacle(layer, inputs[0]):
             self.tally.note_call(reason)
@@ -64,27 +65,31 @@ class _Hook:
         return edge_index, size, arguments | changed
 
     def after_propagate(self, layer: Any, inputs: tuple[Any, Any, dict[str, Any]], _: Tensor) -> Tensor | None:
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return None
         is_private, self._keeps_attention_to_itself = self._keeps_attention_to_itself, False
         return _transformer.attention(layer, inputs[0], self.graphs, not is_private)
 
     def gather(self, x: Any, nodes: Any) -> Any:
         """Stand in for a GAT layer's `_index_select`, as PyG gathers the nodes' scores before it calls any hook."""
-        is_for_attention = runs_plainly() and self._awaits_attention and is_ordinary(x) and x.ndim > 1
-        if is_for_attention and not shortfall(len(nodes), len(x), self._attention_width):
-            x = Nodes.of(x, self.graphs)
-        return _STOCK._index_select(x, nodes)
+        if is_compiling():
+            return x.index_select(0, nodes)
+        if self._awaits_attention and not is_tiny(nodes, 1):
+            is_for_attention = runs_plainly() and is_ordinary(x) and x.ndim > 1
+            if is_for_attention and not shortfall(len(nodes), len(x), self._attention_width):
+                x = Nodes.of(x, self.graphs)
+        return _STOCK._index_select_safe(x, nodes)
 
     def before_forward(self, layer: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        if not torch.compiler.is_compiling():
+        if not is_compiling():
             self._keeps_attention_to_itself = not _attention.is_returned(layer, args, keywords)
             self._awaits_attention = True
 
     def before_attention(self, layer: Any, inputs: tuple[Any, Any, dict[str, Any]]) -> Any:
         edge_index, size, arguments = inputs
         self._awaits_attention = False
-        return edge_index, size, _attention.set_aside(layer, arguments, self.graphs)
+        emptied = _attention.set_aside(layer, arguments, self.graphs)
+        return emptied and (edge_index, size, emptied)
 
     def after_attention(self, layer: Any, inputs: tuple[Any, Any, dict[str, Any]], _: Tensor) -> Tensor | None:
         if (weights := _attention.attention(layer, inputs[2], self.graphs)) is None:

@@ -16,6 +16,7 @@ from . import _gatv2
 from ._graphs import Graph, Graphs, is_ordinary
 from ._messages import Messages, in_edge_order, plain_index, unread_gather
 
+ATTENDING = GATConv, GATv2Conv, TransformerConv
 # For each `edge_update` that we can replace, its name for what it gathers at the nodes.
 _GATHERED = {GATConv.edge_update: "alpha", GATv2Conv.edge_update: "x"}
 # For each `forward`, the place of `return_attention_weights` among its arguments.
@@ -54,22 +55,24 @@ def dropped(layer: Any, weights: Tensor, graph: Graph) -> Tensor:
     return weights * graph.values(functional.dropout(weights.new_ones(weights.shape[::-1]), layer.dropout))
 
 
-def set_aside(layer: Any, arguments: dict[str, Any], graphs: Graphs) -> dict[str, Any]:
+def set_aside(layer: Any, arguments: dict[str, Any], graphs: Graphs) -> dict[str, Any] | None:
     """Return the arguments for `edge_update` with no edges left in them, if `attention` can do its work."""
-    name, given = _GATHERED[type(layer).edge_update], arguments.get("edge_attr")
+    name = _GATHERED[type(layer).edge_update]
+    if (at_sources := unread_gather(arguments.get(f"{name}_j"))) is None:
+        return None
     hooks = len(layer._edge_update_forward_pre_hooks) + len(layer._edge_update_forward_hooks)
-    at_sources, at_targets = unread_gather(arguments.get(f"{name}_j")), unread_gather(arguments.get(f"{name}_i"))
-    if hooks != 2 or at_sources is None or at_targets is None:
-        return arguments
+    at_targets, given = unread_gather(arguments.get(f"{name}_i")), arguments.get("edge_attr")
+    if hooks != 2 or at_targets is None:
+        return None
     (of_sources, sources), (of_targets, targets) = at_sources, at_targets
     is_alike = (of_sources.shape[1:], of_sources.dtype) == (of_targets.shape[1:], of_targets.dtype)
     if not (is_alike and torch.equal(targets, plain_index(arguments["index"]))):
-        return arguments
+        return None
     emptied, features = {f"{name}_j": of_sources[:0], f"{name}_i": of_targets[:0], "index": targets[:0]}, None
     if given is not None and layer.lin_edge is not None:
         features = edge_features(layer, given[:, None] if given.ndim == 1 else given, len(targets))
         if features is None or name != "x":
-            return arguments
+            return None
         emptied["edge_attr"] = features[:0]
     graph = graphs.find(targets, sources, len(of_targets))
     emptied["index"].set_aside = graph, of_sources, of_targets, features  # type: ignore[attr-defined]

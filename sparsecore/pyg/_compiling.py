@@ -8,8 +8,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from .._dispatch.imports import imported
+from ._attention import ATTENDING
 from ._usage import IN_ONE_GRAPH, NO_PRODUCT, shortfall
 
 _OWN_ATTRIBUTES = "forward", "_index_select", "__reduce_ex__", "__prepare_scriptable__", "_replicate_for_data_parallel"
@@ -40,6 +42,7 @@ class Forward:
 
     def __init__(self, layer: Any, hook: Any) -> None:
         self._layer, self._hook, self._own = layer, hook, vars(layer).get("forward")
+        self._attends = isinstance(layer, ATTENDING)
         layer.forward, layer.__reduce_ex__ = self, self._reduced
         layer.__prepare_scriptable__, layer._replicate_for_data_parallel = self._scriptable, self._replica
 
@@ -52,15 +55,13 @@ class Forward:
     __code__ = property(lambda self: self._method.__code__)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        if torch.compiler.is_dynamo_compiling():
+        if is_dynamo_compiling():
             reason = NO_PRODUCT if self._hook.tally.is_hopeless else _reason_to_stay([args, keywords], self._layer)
             if reason is None:
                 return _outside_graph(self, args, keywords)
             self._hook.tally.uncounted = reason
-        return self._run(args, keywords)
-
-    def _run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        self._hook.before_forward(self._layer, args, keywords)
+        elif self._attends:
+            self._hook.before_forward(self._layer, args, keywords)
         return self._own(*args, **keywords) if self._own else type(self._layer).forward(self._layer, *args, **keywords)
 
     # Shallow copies must not come back to this layer, nor can TorchScript read this class.
@@ -92,4 +93,4 @@ def _without_own(twin: Any) -> Any:
 
 @torch._disable_dynamo  # type: ignore[attr-defined]
 def _outside_graph(forward: Forward, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    return forward._run(args, keywords)
+    return forward(*args, **keywords)

@@ -244,7 +244,7 @@ def _values(recipe: _Recipe, graph: Graph) -> Tensor:
 
 def unread_gather(messages: object) -> tuple[Tensor, Tensor] | None:
     """Return `(x, nodes)`, if these stand for the rows `x[nodes]` of an array and nothing has read them."""
-    if not isinstance(messages, Messages) or messages._computed is not None:
+    if type(messages) is not Messages or messages._computed is not None:
         return None
     x, weights, nodes, axis = messages._unchanged_recipe()
     return (x, nodes) if weights is None and axis == 0 else None

@@ -40,14 +40,19 @@ class Usage(_Counts):
         return f"Usage(calls={self.calls}, products={self.products}, reasons={self.reasons})"
 
 
+def is_tiny(nodes: Tensor, per_edge: int) -> bool:
+    """Tell whether no width would make up for so few edges. Ask this early, as a tiny call feels each check."""
+    # `numel` gives no plain number to a tracer.
+    return type(size := nodes.numel()) is int and size // per_edge * _MOST_FEATURES_THAT_COUNT < _FEWEST_NUMBERS
+
+
 def obstacle(layer: Any, edge_index: Any) -> str | None:
     """Say why a call is left to PyG whatever its features."""
     if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
         return "the graph is a sparse matrix"
     if not edge_index.is_cpu:
         return "not on the CPU, and it is switched off elsewhere"
-    # Early, as a tiny call feels each check. `numel` gives no plain number to a tracer.
-    if type(size := edge_index.numel()) is int and size // 2 * _MOST_FEATURES_THAT_COUNT < _FEWEST_NUMBERS:
+    if is_tiny(edge_index, 2):
         return _TOO_FEW
     if layer.explain or layer.decomposed_layers != 1:
         return "explained or decomposed"
@@ -72,7 +77,7 @@ class Tally:
 
     def __init__(self) -> None:
         self._calls = self._products = 0
-        self._reasons: collections.Counter[str] = collections.Counter()
+        self._reasons: collections.defaultdict[str, int] = collections.defaultdict(int)
         self._latest: str | None = None
         self.is_hopeless = False
         """Whether a call was large enough and yet ran no product, and none ever has."""
@@ -82,7 +87,8 @@ class Tally:
     def note_call(self, reason: str) -> None:
         self._calls, self._latest = self._calls + 1, reason
         self._reasons[reason] += 1
-        self.is_hopeless |= reason == NO_PRODUCT and not self._products
+        if reason == NO_PRODUCT and not self._products:
+            self.is_hopeless = True
 
     def note_product(self) -> None:
         self._products, self.is_hopeless = self._products + 1, False
@@ -92,5 +98,6 @@ class Tally:
 
     def usage(self) -> Usage:
         usage = Usage(self._calls, self._products)
-        usage.reasons = ({} if self.uncounted is None else {self.uncounted: 0}) | dict(+self._reasons)
+        counted = {reason: calls for reason, calls in self._reasons.items() if calls > 0}
+        usage.reasons = ({} if self.uncounted is None else {self.uncounted: 0}) | counted
         return usage
