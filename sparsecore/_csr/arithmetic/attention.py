@@ -49,5 +49,8 @@ def attention(a: Pattern, q: Any, k: Any, v: Any, scale: Any) -> Array:
     # The last leading axis is the primitive's axis of heads.
     heads, autocast = leading[-1:] or (1,), context.capabilities.autodiff.autocast
     stacks = [xp.broadcast_to(autocast(one), (*one.shape[:-3], *heads, *one.shape[-2:])) for one in operands]
+    if len(leading) > 1 and math.prod(leading[:-1]) == 1:
+        # The result of a batch is copied together, and so are its gradients. A batch of one needs none of that.
+        stacks = [xp.reshape(stack, stack.shape[-3:]) for stack in stacks]
     result = context.call(primitives.attention, *stacks, a, float(scale))
-    return result if leading else result[0, ...]
+    return result if result.ndim == len(leading) + 2 else xp.reshape(result, (*leading, *result.shape[-2:]))
