@@ -1,8 +1,8 @@
 # Every target but gpu-check sets up what it needs: in ./.venv, or for versions-check in ./build.
 PYTHON ?= python3
 BIN := .venv/bin
-# Two processes share the cores, so torch's idle OpenMP threads must sleep and not spin. Ours ignore the setting.
-PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
+# Two processes share the cores, so the idle threads of torch and OpenBLAS must sleep and not spin. Ours ignore this.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2
 SLOW_TESTS := tests/project/test_examples.py tests/distributed tests/conformance tests/scipy_users/test_scipys_own_tests.py
 SLOW_TESTS += $(addprefix tests/backends/,torch/test_compile.py torch/test_graphs.py kernels/cpu/test_runtime.py)
 SLOW_TESTS += $(addprefix tests/backends/kernels/cpu/,test_cache.py test_attention.py)

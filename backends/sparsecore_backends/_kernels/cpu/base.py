@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sparsecore.toolkit import Array
+from sparsecore.toolkit import Array, Shape
 
 from ..pattern import STACKING_METHODS, CsrPattern
 from ..portable.host import HostKernels
@@ -89,19 +89,24 @@ class CpuBase(HostKernels):
             return np.ascontiguousarray(array)
         return self.copy_into(aligned_empty(array.shape[0], array.shape[1], array.dtype), array)
 
-    def on_cache_lines(self, array: Buffer, reads: int) -> Buffer:
-        """Return a matrix whose rows are read so many `reads` in all, moved to the start of a cache line if that pays.
+    def for_rereading(self, shape: Shape, dtype: np.dtype[Any], reads: int) -> Callable[[Buffer], Buffer]:
+        """Return `for_products` for a matrix whose rows get so many `reads` in all. It may align the matrix too.
 
-        NumPy's arrays mostly start within one. Loads then straddle two, and a product takes a third longer.
+        NumPy's arrays mostly start within a cache line. Loads then straddle two, and a product takes a third longer.
         """
-        if array.nbytes < _LARGE or reads < _READS_PER_MOVE * len(array):
-            return array
-        boundary = math.gcd(array.shape[1] * array.itemsize, CACHE_LINE)
-        if boundary < 32 or array.ctypes.data % boundary == 0:
-            return array
-        moved = aligned_empty(array.shape[0], array.shape[1], array.dtype)
-        moved[...] = array
-        return moved
+        row_bytes = shape[1] * dtype.itemsize
+        boundary = math.gcd(row_bytes, CACHE_LINE)
+        if boundary < 32 or shape[0] * row_bytes < _LARGE or reads < _READS_PER_MOVE * shape[0]:
+            return self.for_products
+
+        def aligned(array: Buffer) -> Buffer:
+            if (array := self.for_products(array)).ctypes.data % boundary == 0:
+                return array
+            moved = aligned_empty(array.shape[0], array.shape[1], array.dtype)
+            moved[...] = array
+            return moved
+
+        return aligned
 
     def copy_into(self, packed: Buffer, array: Buffer) -> Buffer:
         """Copy a matrix of any layout into one with contiguous rows."""

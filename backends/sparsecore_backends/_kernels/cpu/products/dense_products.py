@@ -106,7 +106,8 @@ def _matrix_kernel(
 
 def product(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: int, op: str = "sum") -> Product:
     """Return a function of the values and a matrix of `width` columns, in any layout."""
-    (rows, columns), nnz, packed = pattern.shape, pattern.nnz, kernels.for_products
+    rows, columns = pattern.shape
+    packed = kernels.for_rereading((columns, width), dtype, pattern.nnz)
     panel_width = _panel_width(pattern, dtype, width)
     if is_vector := width == 1 and op == "sum":
         run = vector_kernel(kernels, pattern, dtype)
@@ -122,7 +123,7 @@ def product(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: 
         if (out := take_offered((rows, width), dtype, CACHE_LINE)) is None:
             out = aligned_empty(rows, width, dtype)
         if panel_width == width:
-            run(values, kernels.on_cache_lines(packed(rhs), nnz), out)
+            run(values, packed(rhs), out)
             return out
         panel = aligned_empty(columns, panel_width, dtype)
         for done in range(0, width, panel_width):
@@ -137,6 +138,7 @@ def product(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: 
 def sampler(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: int) -> Product:
     """Return a function of `lhs` and `rhs.T`, which have `width` columns and any layout."""
     nnz, computed, packed = pattern.nnz, computed_dtype(dtype), kernels.for_products
+    reread = kernels.for_rereading((pattern.shape[1], width), dtype, nnz)
     panel_width = _panel_width(pattern, dtype, width)
 
     def pass_over(count: int, adds: bool) -> _Launcher:
@@ -153,7 +155,7 @@ def sampler(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: 
     def sample(lhs: Buffer, rhs_t: Buffer) -> Buffer:
         out = np.empty(nnz, computed)
         if panel_width == width:
-            passes[0](packed(lhs), kernels.on_cache_lines(packed(rhs_t), nnz), out)
+            passes[0](packed(lhs), reread(rhs_t), out)
             return out
         panel = aligned_empty(len(rhs_t), panel_width, dtype)
         for done, run in passes.items():

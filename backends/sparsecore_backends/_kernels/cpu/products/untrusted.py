@@ -210,7 +210,7 @@ def product(
     if is_by_rows and width == 1:
         team.run(gather_vector, work, *matrix, kernels.prepare(rhs[:, 0]), out[:, 0], is_bad)
     elif is_by_rows:
-        rhs = kernels.on_cache_lines(rhs, len(indices))
+        rhs = kernels.for_rereading((len(rhs), width), dtype, len(indices))(rhs)
         team.run(
             gather(*vectors_for(width, dtype.itemsize)), work, rhs.nbytes > PRIVATE_CACHE, *matrix, rhs, out, is_bad
         )
