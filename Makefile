@@ -6,9 +6,12 @@ PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 
 SLOW_TESTS := tests/project/test_examples.py tests/distributed tests/conformance tests/scipy_users/test_scipys_own_tests.py
 SLOW_TESTS += $(addprefix tests/backends/,torch/test_compile.py torch/test_graphs.py kernels/cpu/test_runtime.py)
 SLOW_TESTS += $(addprefix tests/backends/kernels/cpu/,test_cache.py test_attention.py)
-# Single tests in the other files: half precision on torch compiles many kernels, and the others take a process each.
-SLOW_NAMES := (TestTorch and float16) or mypy_infers or million_nodes
-SLOW_HOMES := tests/backends/test_conformance.py tests/project/test_project.py tests/backends/torch/test_backend.py
+# Single tests in the other files: the rarer dtypes compile many kernels, the suite's cases past each size threshold are
+# large, and the others take a process each.
+SLOW_NAMES := ((TestTorch or TestNumpyCompiled) and (float16 or complex)) or (test_conforms and thresholds)
+SLOW_NAMES += or mypy_infers or million_nodes or after_warm
+SLOW_HOMES := tests/project/test_project.py
+SLOW_HOMES += $(addprefix tests/backends/,test_conformance.py torch/test_backend.py kernels/test_tiers.py)
 KERNEL_TESTS := $(addprefix tests/backends/kernels/cpu/test_,kernels.py bands.py subsets.py training_kernels.py attention.py)
 KERNEL_TESTS += tests/csr/test_topk.py tests/linalg/test_logdet.py tests/scipy_users/test_accelerate.py
 # Between them, these reach each private name that we use of SciPy, Numba, torch and JAX, and each optional dependency.
