@@ -17,6 +17,7 @@ from ._attempt import Attempt
 
 MOST_CHANGE = 1e-2
 """The share of a solution by which rounding may change it."""
+_MOST_SAMPLES = 4
 
 IF_SINGULAR = "Look for a missing boundary condition or a repeated equation, or add a small multiple of sc.eye(n)."
 DOUBLE_WOULD_DO = "Double precision (float64) would do, unless the matrix is singular."
@@ -48,10 +49,14 @@ def require_small_residual(name: str, attempt: Attempt, unmet: Array, what: str,
 def require_settled(name: str, attempt: Attempt, doubtful: Array, inverse: Callable[[Array], Array]) -> None:
     """Raise if rounding, or what is left of the residual, would change a column that is marked as `doubtful`."""
     xp = attempt.equations.xp
-    if xp.any(doubtful):
-        probe = attempt.residual + attempt.noise()
+    for seed in range(_MOST_SAMPLES):
+        if not xp.any(doubtful):
+            return
+        probe = attempt.residual + attempt.noise(seed)
         change = attempt.change_by(inverse(xp.where(doubtful, probe, xp.zeros_like(probe))))
         refuse_as_blurred(name, attempt, doubtful & ~(change <= MOST_CHANGE))
+        # Where only a few rows matter, as those of a tie, one sample may nearly cancel.
+        doubtful = doubtful & (change > MOST_CHANGE / 30)
 
 
 def refuse_as_blurred(name: str, attempt: Attempt, blurred: Array) -> None:
@@ -66,16 +71,18 @@ def refuse_as_blurred(name: str, attempt: Attempt, blurred: Array) -> None:
         raise _error(f"{message} {DOUBLE_WOULD_DO}" if equations.is_single else message, column, plain)
 
 
-def refuse_as_vague(name: str, attempt: Attempt, vague: Array, steps: int) -> None:
-    """Raise for the first column that is marked as `vague`: its residual is small, but it has not stopped changing."""
-    column, (plain,) = _first(attempt, vague, attempt.plain_residual())
-    wider = "double precision (float64), " if attempt.equations.is_single else ""
-    message = (
-        f"{name}: the matrix is so ill-conditioned that the solution was still changing after {steps} steps, though "
-        f"the residual is {plain:.1e} of norm(b). Try {wider}a better preconditioner or LU(). If a small residual is "
-        "all you need, give the solver an rtol."
-    )
-    raise _error(message, column, plain)
+def refuse_as_vague(name: str, attempt: Attempt, vague: Array, steps: int, is_out_of_steps: bool) -> None:
+    """Raise if any column is marked as `vague`: its residual is small, but it has not been seen to stop changing."""
+    if attempt.equations.xp.any(vague):
+        column, (plain,) = _first(attempt, vague, attempt.plain_residual())
+        longer = "a larger maxiter, " if is_out_of_steps else ""
+        wider = "double precision (float64), " if attempt.equations.is_single else ""
+        message = (
+            f"{name}: the solution has not settled after {steps} steps. The residual is only {plain:.1e} of norm(b), "
+            f"but the matrix is ill-conditioned. Try {longer}{wider}a better preconditioner or LU(). If a small "
+            "residual is all you need, give the solver an rtol."
+        )
+        raise _error(message, column, plain)
 
 
 def _first(attempt: Attempt, marks: Array, *measures: Array) -> tuple[int, list[float]]:

@@ -43,17 +43,17 @@ class Attempt:
 
     def start_from(self, x0: Array) -> None:
         """A guess whose rounding alone would drown `b`, as any does for a column of zeros, is left out."""
-        self._move_to(by_columns(x0) / self.scales)
+        self.move_to(by_columns(x0) / self.scales)
         is_useful = self.rounding_share() < 1
         if not self._xp.all(is_useful):
-            self._move_to(self._xp.where(is_useful, self.x, self._xp.zeros_like(self.x)))
+            self.move_to(self._xp.where(is_useful, self.x, self._xp.zeros_like(self.x)))
 
     def correct(self, correction: Array, columns: Array | None) -> None:
         """Add to the marked columns, or to all."""
         x = correction if self.x is None else self.x + correction
-        self._move_to(x if columns is None else self._xp.where(columns, x, self.x))
+        self.move_to(x if columns is None else self._xp.where(columns, x, self.x))
 
-    def _move_to(self, x: Array) -> None:
+    def move_to(self, x: Array) -> None:
         self.x, self.residual = x, self.rhs - self.equations.operator(x)
         self._terms = self.equations.magnitudes(self._xp.abs(x)) + self._xp.abs(self.rhs)
 
@@ -66,10 +66,15 @@ class Attempt:
         allowed += DTYPES[self._context.names[allowed.dtype]].tiny
         return xp.max(xp.abs(self.residual) / allowed, axis=0)
 
-    def noise(self) -> Array:
+    def _excess(self) -> Array:
+        """Return what rounding does not explain of each row's residual."""
+        excess = self._xp.abs(self.residual) - self.equations.rounding * self._terms
+        return self._xp.maximum(excess, self._xp.zeros_like(excess))
+
+    def noise(self, seed: int) -> Array:
         """Return a sample of what rounding the numbers in `A` and `b` does to the residual."""
         operator = self.equations.operator
-        return operator.random_column() * (operator.precision / 2 * self._terms)
+        return operator.random_column(seed) * (operator.precision / 2 * self._terms)
 
     # As a share of b
 
@@ -104,17 +109,12 @@ class Attempt:
         share = float(atol) / self.scales / self._plain_size
         return in_range(self._context, self._xp.maximum(share, self._xp.full_like(share, float(rtol))))
 
-    def _size_of_excess(self) -> Array:
-        xp = self._xp
-        excess = xp.abs(self.residual) - self.equations.rounding * self._terms
-        return self.size_of(xp.maximum(excess, xp.zeros_like(excess)))
-
     def is_rounding_in_norm(self) -> Array:
-        return self._size_of_excess() <= _GROWTH * self.equations.operator.precision
+        return self.size_of(self._excess()) <= _GROWTH * self.equations.operator.precision
 
     def beyond_tolerance(self, allows_rounding: bool) -> Array:
         """Return how many times the residual is what the tolerance allows."""
-        size = self._size_of_excess() if allows_rounding else self.size_of(self.residual)
+        size = self.size_of(self._excess()) if allows_rounding else self.size_of(self.residual)
         if self.tolerance.rtol is not None:
             size = self._xp.maximum(size, self.plain_residual())
         return size / self.allowed
@@ -135,9 +135,9 @@ class Attempt:
         return self.equations.operator.precision * scaled / self._scaled_size
 
     def backward_error(self) -> Array:
-        """Return the residual as a share of the terms that it is the difference of, with the rows scaled alike."""
+        """Return the residual beyond rounding as a share of its terms, with the rows scaled alike."""
         context, rows = self._context, self.equations.rows
-        return norms(context, rows * self.residual) / in_range(context, norms(context, rows * self._terms))
+        return norms(context, rows * self._excess()) / in_range(context, norms(context, rows * self._terms))
 
     def change_by(self, correction: Array) -> Array:
         """Return a correction's size as a share of the solution's."""

@@ -26,8 +26,8 @@ class CG(Options):
     rtol, atol
         A column has converged when its true residual is within `max(rtol * norm(b), atol)`, and is as small a share
         of `b` once the rows are scaled alike. By default `rtol` is 1e-8, or 1e-5 in single precision, and what
-        rounding explains is allowed on top; where ill-conditioning shows, it goes on until the solution settles. The
-        solves that give derivatives go by `rtol` alone.
+        rounding explains is allowed on top. If neither is given, an ill-conditioned solve goes on until its solution
+        settles. The solves that give derivatives go by `rtol` alone.
     maxiter
         The most steps: by default ten for each row, and at least 1000.
     preconditioner

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 from .._contract.aliases import Array
@@ -16,6 +17,10 @@ from ._solver import Inverse
 
 # If rounding x blurs this share of b, x is as large as a singular matrix makes it, and its residual means nothing.
 _MOST_BLUR = 0.1
+# An iteration takes about as many steps as the root of the condition that it meets. On strings, beams and plates, its
+# error is near this share of the squared steps times the backward error.
+_LIKELY_SHARE = 0.1
+_MOST_FURTHER_RUNS = 5
 
 
 class Run(NamedTuple):
@@ -62,19 +67,17 @@ class Iterated(Inverse):
             attempt.correct(run.x, unmet)
             # A run that was cut short leaves a smooth residual, which does far more harm than rounding's noise.
             shortfalls = attempt.beyond_tolerance(allows_rounding=steps < self._limit and not run.broke_down)
-            missed, vague = ~(shortfalls <= 1), _may_hide_an_error(attempt, run.x, steps)
-            unmet = missed | vague if unmet is None else unmet & (missed | vague)
+            unmet = ~(shortfalls <= 1) if unmet is None else unmet & ~(shortfalls <= 1)
             if not xp.any(unmet):
                 break
-            stuck = unmet & ~(shortfalls < before / 2)
-            if steps >= self._limit or (run.broke_down and not self.survives_breakdown):
-                stuck = unmet
-            if xp.any(stuck):
-                acceptance.require_small_residual(self._name, attempt, unmet & missed, *self._diagnosis(run, steps))
-                acceptance.refuse_as_vague(self._name, attempt, stuck, steps)
+            is_stuck = xp.any(unmet & ~(shortfalls < before / 2))
+            if is_stuck or steps >= self._limit or (run.broke_down and not self.survives_breakdown):
+                acceptance.require_small_residual(self._name, attempt, unmet, *self._diagnosis(run, steps))
             # Lower, so that a near miss is not repeated.
-            aims = xp.where(missed, attempt.allowed / 4, attempt.size_of(attempt.residual) / 10)
-            aims, before = xp.where(unmet, aims, xp.full_like(aims, math.inf)), shortfalls
+            aims, before = xp.where(unmet, attempt.allowed / 4, xp.full_like(aims, math.inf)), shortfalls
+
+        if tolerance == Tolerance():
+            self._go_on_until_still(attempt, run_on, steps)
 
         def inverse(residual: Array) -> Array:
             run = run_on(residual, xp.minimum(attempt.allowed, attempt.size_of(residual) / 4), self._limit)
@@ -85,13 +88,29 @@ class Iterated(Inverse):
             acceptance.require_settled(self._name, attempt, doubtful, inverse)
         return attempt.solution(b, request.is_derivative)
 
-
-def _may_hide_an_error(attempt: Attempt, correction: Array, steps: int) -> Array:
-    """Mark the columns whose small residual does not yet vouch for them, unless the user has said what is enough.
-
-    An iteration takes about as many steps as the root of the condition that it meets. If that could magnify the
-    residual to a visible error, we go on until a tenfold smaller residual no longer changes the solution.
-    """
-    is_magnified = attempt.backward_error() * steps**2 > acceptance.MOST_CHANGE
-    is_moving = attempt.change_by(correction) > acceptance.MOST_CHANGE / 2
-    return is_magnified & is_moving & (attempt.tolerance == Tolerance())
+    def _go_on_until_still(self, attempt: Attempt, run_on: Callable[[Array, Array, int], Run], steps: int) -> None:
+        """Where a small residual may hide an error, lower it tenfold until that no longer changes the solution."""
+        xp, most = attempt.equations.xp, acceptance.MOST_CHANGE
+        per_squared_step = _LIKELY_SHARE * attempt.backward_error()
+        errors = per_squared_step * steps**2
+        moving = errors > most / 100
+        for done in range(_MOST_FURTHER_RUNS):
+            if steps >= self._limit or not xp.any(moving):
+                break
+            kept, aims = attempt.x, attempt.size_of(attempt.residual) / 10
+            run = run_on(attempt.residual, xp.where(moving, aims, xp.full_like(aims, math.inf)), self._limit - steps)
+            steps += run.steps
+            if not done:
+                # Until a change has been measured, the steps are all the evidence.
+                errors = xp.where(moving, per_squared_step * steps**2, errors)
+            attempt.correct(run.x, moving)
+            # A run may diverge, as on a singular matrix once it aims below the rounding of `b`.
+            moving = moving & (attempt.beyond_tolerance(allows_rounding=True) <= 1)
+            attempt.move_to(xp.where(moving, attempt.x, kept))
+            changes = attempt.change_by(run.x)
+            if steps >= self._limit or run.broke_down:
+                # It was cut short, and so its small change proves nothing.
+                changes = xp.maximum(changes, errors)
+            errors = xp.where(moving, changes, errors)
+            moving = moving & (errors > most / 2)
+        acceptance.refuse_as_vague(self._name, attempt, errors > most, steps, steps >= self._limit)

@@ -38,9 +38,9 @@ class Operator(NamedTuple):
     def __call__(self, x: Array, transpose: bool = False) -> Array:
         return by_columns(matmul.run(self.context, self.values, by_rows(x), self.pattern, transpose))
 
-    def random_column(self) -> Array:
-        """Return numbers from -1 to 1, always the same, that no structure in a matrix is orthogonal to."""
-        column = 2 * np.random.default_rng(0).random((self.pattern.shape[0], 1), np.float32) - 1
+    def random_column(self, seed: int = 0) -> Array:
+        """Return numbers from -1 to 1, the same for one seed, that no structure in a matrix is orthogonal to."""
+        column = 2 * np.random.default_rng(seed).random((self.pattern.shape[0], 1), np.float32) - 1
         return self.xp.astype(self.context.backend.from_host(column, self.pattern.device), self.values.dtype)
 
 

@@ -128,7 +128,9 @@ def test_a_stiffness_matrix_in_float32(data, solver, bound):
 
 
 @pytest.mark.parametrize("solver", [CG(), BiCGStab()])
-@pytest.mark.parametrize(("dtype", "penalty"), [("float32", 1e7), ("float64", 1e16)])
+@pytest.mark.parametrize(
+    ("dtype", "penalty"), [("float32", 1e6), ("float32", 1e7), ("float64", 3e15), ("float64", 1e16)]
+)
 def test_a_tie_whose_rounding_hides_its_forces_is_refused(solver, dtype, penalty):
     matrix, b = with_tie(penalty)
     with pytest.raises(sc.SolveError):
@@ -153,16 +155,21 @@ def test_an_iteration_goes_on_while_its_solution_changes(matrix, backend):
 
 
 @pytest.mark.parametrize("method", [CG, BiCGStab])
-@pytest.mark.parametrize(
-    ("dtype", "size", "rtol", "cause"),
-    [("float32", 200, 1e-5, "still changing"), ("float64", 1000, 1e-8, "no convergence")],
-)
-def test_a_small_residual_vouches_for_a_beam_only_if_the_user_says_so(method, dtype, size, rtol, cause):
+@pytest.mark.parametrize(("dtype", "size", "rtol"), [("float32", 200, 1e-5), ("float64", 1000, 1e-8)])
+def test_a_small_residual_vouches_for_a_beam_only_if_the_user_says_so(method, dtype, size, rtol):
     matrix, b = with_rough_solution(poisson(size, 1) @ poisson(size, 1), dtype)
     A = sc.CsrTensor.from_scipy(matrix)
-    with pytest.raises(sc.SolveError, match=cause if method is CG else None):
+    with pytest.raises(sc.SolveError, match="has not settled" if method is CG else None):
         solve(A, b, method())
     assert np.linalg.norm(matrix @ solve(A, b, method(rtol=rtol)) - b) <= rtol * np.linalg.norm(b)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_going_on_with_a_singular_matrix_loses_no_solution(seed):
+    path = (poisson(1000, 1) - sp.diags_array(poisson(1000, 1).sum(axis=1))).astype("float32")
+    exact = np.random.default_rng(seed).standard_normal(1000).astype("float32")
+    x = solve(sc.CsrTensor.from_scipy(path), path @ exact, CG())
+    assert error(x - x.mean(), exact - exact.mean()) <= 1e-2
 
 
 @pytest.mark.parametrize("scale", [1e14, 1e20, 1e-30])
