@@ -143,8 +143,10 @@ def _generic(step: Callable[..., Array]) -> Callable[..., Array]:
     def kernel(context: Context, *args: Any) -> Array:
         *operands, a, scale = args
         *given, q, k, v = (widened(context, operand) for operand in operands)
+        # A tracer maps each step over the heads itself. They would otherwise be unrolled, and their number fixed.
+        inner = context if context.traces else _Unrecorded(context)
         with np.errstate(all="ignore"):
-            result = step(_Steps(_Unrecorded(context), q, k, v, a, scale), *given)
+            result = step(_Steps(inner, q, k, v, a, scale), *given)
             return context.xp.astype(result, args[0].dtype, copy=False)
 
     return kernel

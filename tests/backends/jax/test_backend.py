@@ -126,6 +126,17 @@ def test_an_exported_gradient_takes_any_batch_and_any_width():
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
+def test_exported_attention_takes_any_number_of_heads():
+    def gradient(backend):
+        A = T.from_dense(np.tri(6, dtype=np.float32), backend=backend)
+        return jax.jit(jax.grad(lambda q: A.attention(q, q, q).sum()))
+
+    like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("h, 6, 4"), np.float32)
+    q = np.random.default_rng(0).random((3, 6, 4), np.float32)
+    found = jax.export.export(gradient(JaxBackend("xla")))(like).call(q)
+    np.testing.assert_allclose(found, gradient("jax")(q), rtol=1e-4, atol=1e-5)
+
+
 def test_an_exported_einsum_takes_any_batch():
     def scaled(x):
         scales = sc.StructuredTensor.from_diagonal(jnp.array([2.0, 3]), backend=JaxBackend("xla"))
