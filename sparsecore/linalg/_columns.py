@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._contract.aliases import Array
-from .._csr.arithmetic.products import matmul
+from .._primitives.products import matmul
 from ._iteration import Run
 from ._operator import Operator, dots, real_dots
 
@@ -66,7 +66,9 @@ class OneColumn:
     """The same for one NumPy vector. Its coefficients are plain numbers, which cost a tenth of what arrays do."""
 
     def __init__(self, operator: Operator, rhs: Array, bounds: Array) -> None:
-        self.multiply = partial(matmul, "solve", *operator, transpose=False)
+        pattern, values = operator
+        product = operator.context.bound(matmul, (values, rhs[:, None], pattern, False), False)
+        self.multiply = lambda x: product(values, x[:, None], pattern, False)[:, 0]
         self.zeros, self._weights = np.zeros_like(rhs), 1 / bounds
         is_complex = rhs.dtype.kind == "c"
         by_blas = np.vdot if is_complex else np.ndarray.dot

@@ -25,7 +25,8 @@ CACHE_LINE = 64
 FEW_ENTRIES = 1 << 12
 """Below this, NumPy moves values as fast as a kernel, and needs no compiling."""
 _READS_PER_MOVE = 48
-_LARGE = 1 << 16
+FEW_BYTES = 1 << 16
+"""Below this, it does not matter where a matrix lies."""
 
 OPTIONAL_KERNELS: dict[str, Callable[..., Any]] = {}
 
@@ -48,7 +49,7 @@ def computed_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
 def aligned_empty(rows: int, columns: int, dtype: np.dtype[Any]) -> Buffer:
     """Start large matrices on a cache line, so that vector accesses do not straddle two."""
     size = rows * columns * dtype.itemsize
-    if size < _LARGE:
+    if size < FEW_BYTES:
         return np.empty((rows, columns), dtype)
     raw = np.empty(size + CACHE_LINE, np.uint8).data
     # NumPy's `ctypes.data` builds a Python object on every call.
@@ -96,7 +97,7 @@ class CpuBase(HostKernels):
         """
         row_bytes = shape[1] * dtype.itemsize
         boundary = math.gcd(row_bytes, CACHE_LINE)
-        if boundary < 32 or shape[0] * row_bytes < _LARGE or reads < _READS_PER_MOVE * shape[0]:
+        if boundary < 32 or shape[0] * row_bytes < FEW_BYTES or reads < _READS_PER_MOVE * shape[0]:
             return self.for_products
 
         def aligned(array: Buffer) -> Buffer:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...destination import take_offered
 from ...pattern import CsrPattern, Product
-from ..base import CACHE_LINE, CpuBase, aligned_empty, computed_dtype
+from ..base import CACHE_LINE, FEW_BYTES, CpuBase, aligned_empty, computed_dtype
 from ..runtime.machine import HAS_AVX512, PRIVATE_CACHE, VECTOR_BYTES
 from ..runtime.parts import Buffer
 from . import bands, sddmm, spmm, spmv
@@ -108,7 +108,7 @@ def product(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: 
     """Return a function of the values and a matrix of `width` columns, in any layout."""
     rows, columns = pattern.shape
     packed = kernels.for_rereading((columns, width), dtype, pattern.nnz)
-    panel_width = _panel_width(pattern, dtype, width)
+    panel_width, is_small = _panel_width(pattern, dtype, width), rows * width * dtype.itemsize < FEW_BYTES
     if is_vector := width == 1 and op == "sum":
         run = vector_kernel(kernels, pattern, dtype)
     else:
@@ -120,7 +120,8 @@ def product(kernels: CpuBase, pattern: CsrPattern, dtype: np.dtype[Any], width: 
         return out
 
     def multiply(values: Buffer, rhs: Buffer) -> Buffer:
-        if (out := take_offered((rows, width), dtype, CACHE_LINE)) is None:
+        out = np.empty((rows, width), dtype) if is_small else take_offered((rows, width), dtype, CACHE_LINE)
+        if out is None:
             out = aligned_empty(rows, width, dtype)
         if panel_width == width:
             run(values, packed(rhs), out)
