@@ -50,7 +50,8 @@ def viewed(array: Any) -> NDArray[Any]:
             "To multiply by a graph that changes, sc.spmm(rows, cols, vals, size, mat) takes traced indices. "
             "To drop entries by their values, set those to zero, as in A.map(lambda v: jnp.where(v > 1, v, 0))."
         )
-    return np.asarray(array)
+    # If XLA has yet to find that it has no memory for an array, a view of it aborts the process, and a wait raises.
+    return np.asarray(array.block_until_ready() if isinstance(array, jax.Array) else array)
 
 
 def tagged(array: Any, device: Any) -> HostArray:

@@ -158,6 +158,19 @@ def test_a_shape_that_fits_no_memory_can_be_traced_and_cannot_be_run(route):
             product(wide, jnp.ones((1, 2**20)))
 
 
+def test_an_operand_that_xla_has_yet_to_refuse_raises_and_does_not_abort():
+    printed = run_python("""
+        import jax, jax.numpy as jnp, sparsecore as sc
+        slowly, square = jax.jit(lambda m: (m @ m)[:3, :1]), jnp.ones((600, 600))
+        for _ in range(10):
+            try:
+                sc.get_backend("jax").to_host(jnp.broadcast_to(slowly(square), (3, 2**48)))
+            except jax.errors.JaxRuntimeError as error:
+                print("Out of memory" in str(error))
+    """)
+    assert printed.split() == ["True"] * 10
+
+
 def test_a_subnormal_entry_is_not_zero():
     A = T.from_dense(np.float32([[1e-40, 0]]), backend="jax")
     assert (A.without_zeros().nnz, len(A.nonzero()[0]), (A > 0).nnz) == (1, 1, 1)
